@@ -1,0 +1,80 @@
+# The graph. Each stage after `prepare` runs one Prefect flow of flows/.
+# data/code/* hash the code that each stage uses. reports/runs/* name the Prefect and MLflow runs behind its outputs.
+stages:
+  prepare:
+    cmd: python -m flows.prepare
+    always_changed: true
+    outs: [data/code, models/base]
+
+  synthesize:
+    cmd: python -m flows.synthesize
+    deps: [data/code/synthesize, "${data.path}"]
+    params: [seed, environment, synthesize]
+    outs: [data/database, data/problems, reports/data_docs/problems, reports/runs/synthesize.json]
+
+  collect:
+    cmd: python -m flows.collect
+    deps: [data/code/collect, data/database, data/problems, models/base]
+    params: [seed, compute, environment, collect]
+    outs: [data/collected, reports/runs/collect.json]
+
+  curate:
+    cmd: python -m flows.curate
+    deps: [data/code/curate, data/problems, data/collected]
+    params: [curate]
+    outs: [data/curated, reports/data_docs/curated, reports/runs/curate.json]
+
+  sft:
+    cmd: python -m flows.sft
+    deps: [data/code/sft, data/curated/episodes.parquet, models/base]
+    params: [seed, compute, sft]
+    outs: [models/sft, reports/training/sft.json, reports/runs/sft.json]
+
+  rl:
+    foreach: ${rl}
+    do:
+      cmd: python -m flows.rl ${key}
+      deps: [data/code/rl, data/database, data/problems, "models/${item.after}"]
+      params: [seed, compute, environment, "rl.${key}"]
+      outs: ["models/${key}", "reports/training/${key}.json", "reports/runs/rl_${key}.json"]
+
+  evaluate_base:
+    cmd: python -m flows.evaluate base
+    deps: [data/code/evaluate, data/database, data/problems, models/base]
+    params: [seed, compute, environment, evaluate]
+    outs: [reports/evaluation/base, reports/runs/evaluate_base.json]
+
+  evaluate_sft:
+    cmd: python -m flows.evaluate sft
+    deps: [data/code/evaluate, data/database, data/problems, models/sft]
+    params: [seed, compute, environment, evaluate]
+    outs: [reports/evaluation/sft, reports/runs/evaluate_sft.json]
+
+  evaluate:
+    foreach: ${rl}
+    do:
+      cmd: python -m flows.evaluate ${key}
+      deps: [data/code/evaluate, data/database, data/problems, "models/${key}"]
+      params: [seed, compute, environment, evaluate]
+      outs: ["reports/evaluation/${key}", "reports/runs/evaluate_${key}.json"]
+
+  report:
+    cmd: python -m flows.report
+    deps: [data/code/report, data/problems, data/curated, reports/training, reports/evaluation]
+    params: [model, rl]
+    outs: [models/final, reports/metrics.json, reports/plots, reports/index.html, reports/runs/report.json]
+
+metrics:
+  - reports/metrics.json
+
+plots:
+  - Test score:
+      template: bar_horizontal
+      x: {reports/plots/scores.csv: test}
+      y: {reports/plots/scores.csv: model}
+  - SFT loss:
+      x: step
+      y: {reports/plots/sft.csv: loss}
+  - RL reward:
+      x: step
+      y: {reports/plots/rl.csv: reward}

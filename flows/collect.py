@@ -1,0 +1,19 @@
+"""Plays reference solutions, recoveries and the base model's attempts in the environment."""
+
+from prefect import flow
+
+from practicum.operations.launch import flow_version, launch
+from practicum.operations.lineage import stage_run
+from practicum.settings import load_settings
+from tasks.collect import collect_episodes
+
+
+@flow(name="collect", version=flow_version("collect"))
+def collect_flow() -> None:
+    settings = load_settings()
+    with stage_run("collect") as run:
+        collect_episodes(settings, run)
+
+
+if __name__ == "__main__":
+    launch(collect_flow)

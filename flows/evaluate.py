@@ -1,0 +1,19 @@
+"""Scores one model on the held-out problems."""
+
+from prefect import flow
+
+from practicum.operations.launch import flow_version, launch
+from practicum.operations.lineage import stage_run
+from practicum.settings import load_settings
+from tasks.evaluate import evaluate_model
+
+
+@flow(name="evaluate", version=flow_version("evaluate"))
+def evaluate_flow(model: str) -> None:
+    settings = load_settings()
+    with stage_run(f"evaluate@{model}" if model in settings.rl else f"evaluate_{model}") as run:
+        evaluate_model(settings, model, run)
+
+
+if __name__ == "__main__":
+    launch(evaluate_flow)

@@ -1,0 +1,19 @@
+"""Fine-tunes the base model on the curated episodes."""
+
+from prefect import flow
+
+from practicum.operations.launch import flow_version, launch
+from practicum.operations.lineage import stage_run
+from practicum.settings import load_settings
+from tasks.sft import fine_tune
+
+
+@flow(name="sft", version=flow_version("sft"))
+def sft_flow() -> None:
+    settings = load_settings()
+    with stage_run("sft") as run:
+        fine_tune(settings, run)
+
+
+if __name__ == "__main__":
+    launch(sft_flow)

@@ -1,0 +1,94 @@
+# docs/settings.md explains every setting.
+seed: 0
+
+data:
+  path: data/nycflights13  # the example data; or your CSV or Parquet folder, DuckDB file or SQLite file
+
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  revision: main
+
+compute:
+  precision: auto
+  concurrent_episodes: 128
+  micro_batch_tokens: 2048
+
+environment:
+  query_seconds: 5
+  query_memory_mb: 1024
+  max_rows: 1000
+  preview_rows: 2
+
+synthesize:
+  train: 1800
+  validation: 208
+  test: 312
+  novel_share: 0.125
+
+collect:
+  references: 600
+  recovery_share: 0.1
+  attempts: 16
+  temperature: 0.7
+  max_turns: 4
+  max_tokens: 96
+
+curate:
+  max_episode_tokens: 256
+  max_category_ratio: 1.5
+
+sft:
+  epochs: 1
+  batch_episodes: 10
+  learning_rate: 3.0e-4
+  warmup_share: 0.05
+  decay_share: 0.5
+
+# Each entry is a stage. Add, remove or reorder them here alone.
+rl:
+  broad:
+    after: sft
+    pool: all
+    steps: 12
+    problems_per_step: 16
+    group_size: 8
+    updates_per_step: 2
+    max_turns: 2
+    max_tokens: 96
+    temperature: 1.0
+    learning_rate: 3.0e-5
+    warmup_share: 0.1
+    decay_share: 0.3
+    clip_low: 0.2
+    clip_high: 0.28
+    kl_weight: 0
+    validate_every: 6
+    validation_problems: 52
+  hard:
+    after: broad
+    pool: missed
+    steps: 6
+    problems_per_step: 16
+    group_size: 8
+    updates_per_step: 2
+    max_turns: 3
+    max_tokens: 96
+    temperature: 1.0
+    learning_rate: 3.0e-5
+    warmup_share: 0.1
+    decay_share: 0.5
+    clip_low: 0.2
+    clip_high: 0.28
+    kl_weight: 0
+    validate_every: 3
+    validation_problems: 52
+
+evaluate:
+  max_turns: 3
+  max_tokens: 96
+  pass_at_k_problems: 26
+  pass_at_k_samples: 4
+  temperature: 0.8
+
+checkpoints:
+  every_seconds: 120

@@ -1,0 +1,1 @@
+"""Chooses the episodes to learn from, and checks data before it is used."""

@@ -1,0 +1,86 @@
+"""Great Expectations gates. A broken rule fails the stage, and names the rows that broke it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import great_expectations as gx
+import great_expectations.expectations as expect
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+from practicum.errors import PracticumError
+from practicum.records import SPLITS
+
+# Data Docs pages fetch their styles, scripts and logo from other hosts. These go without.
+_REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?", re.IGNORECASE)
+_LOCAL_HEAD = """<head><meta http-equiv="Content-Security-Policy"
+content="default-src 'none'; style-src 'unsafe-inline'; img-src data:"><style>html body {font: 15px sans-serif; margin: 2em}
+td, th {border-bottom: 1px solid #ccc; padding: .3em 1em; text-align: left} .modal, nav, button {display: none}</style>"""
+
+
+def gate_problems(problems: Path, docs: Path) -> None:
+    with duckdb.connect() as connection:
+        query = "select *, reference ->> 'sql' as query from read_parquet(?)"
+        frame = connection.execute(query, [str(problems)]).df()
+    rules = [
+        *(expect.ExpectColumnValuesToBeUnique(column=name) for name in ("id", "question", "query")),
+        *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("id", "question", "reference", "category")),
+        expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=5, max_value=4000),
+        expect.ExpectColumnDistinctValuesToEqualSet(column="split", value_set=list(SPLITS)),
+        expect.ExpectColumnValuesToBeInSet(column="difficulty", value_set=["easy", "medium", "hard"]),
+        expect.ExpectColumnValuesToBeInSet(column="novel_but_trained", value_set=[False]),
+    ]
+    frame["novel_but_trained"] = frame.novel & frame.composition.isin(frame.composition[frame.split == "train"])
+    _gate("problems", frame, rules, docs)
+
+
+def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) -> None:
+    query = """
+        select e.id, split, status, (rewards ->> 'correct')::double as correct,
+            list_sum([len(c.tokens) for c in calls if c.tool_errors = 0])::int as trained_tokens,
+            (list_sum([len(c.added) + len(c.tokens) for c in calls]) - len(calls[1].added))::int as tokens
+        from read_parquet(?) e left join read_parquet(?) p on p.id = problem_id"""
+    with duckdb.connect() as connection:
+        frame = connection.execute(query, [str(episodes), str(problems)]).df()
+    rules = [
+        expect.ExpectColumnValuesToBeUnique(column="id"),
+        *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("split", "correct", "trained_tokens")),
+        expect.ExpectColumnValuesToBeInSet(column="split", value_set=["train"]),
+        expect.ExpectColumnValuesToBeInSet(column="status", value_set=["finished"]),
+        expect.ExpectColumnValuesToBeInSet(column="correct", value_set=[1]),
+        expect.ExpectColumnValuesToBeBetween(column="trained_tokens", min_value=1),
+        expect.ExpectColumnValuesToBeBetween(column="tokens", max_value=max_tokens),
+    ]
+    _gate("curated_episodes", frame, rules, docs)
+
+
+def _gate(name: str, frame: Any, rules: Sequence[Any], docs: Path) -> None:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    for site in context.get_site_names():
+        context.delete_data_docs_site(site)
+    store = {"class_name": "TupleFilesystemStoreBackend", "base_directory": str(docs.resolve())}
+    site_config: Any = {"class_name": "SiteBuilder", "store_backend": store, "show_how_to_buttons": False}
+    context.add_data_docs_site(name, site_config)
+    batch = context.data_sources.add_pandas(name).add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
+    # Rules about columns all pass on an empty table.
+    suite = context.suites.add(gx.ExpectationSuite(name, [expect.ExpectTableRowCountToBeBetween(min_value=1), *rules]))
+    validation = context.validation_definitions.add(gx.ValidationDefinition(name=name, data=batch, suite=suite))
+    outcome = validation.run(batch_parameters={"dataframe": frame}, result_format="SUMMARY")
+    context.build_data_docs()
+    for page in docs.rglob("*.html"):
+        html = _REMOTE_TAG.sub("", page.read_text(encoding="utf-8")).replace("<head>", _LOCAL_HEAD, 1)
+        page.write_text(html, encoding="utf-8")
+    if broken := [_explain(result, frame) for result in outcome.results if not result.success]:
+        raise PracticumError(
+            f"The {name.replace('_', ' ')} failed their gate:\n" + "\n".join(broken) + f"\nCorrect what made those rows. See {docs / 'index.html'}."
+        )
+
+
+def _explain(result: Any, frame: Any) -> str:
+    rule, found = result.expectation_config, result.result
+    rows = frame.id[found.get("partial_unexpected_index_list") or []].tolist()[:5]
+    detail = f"{found['unexpected_count']} rows, such as {', '.join(map(str, rows))}" if rows else found.get("observed_value")
+    return f"  {rule.type} ({rule.kwargs.get('column', 'table')}): {detail}"

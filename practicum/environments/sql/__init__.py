@@ -1,0 +1,1 @@
+"""Questions about a database, answered by running SQL."""

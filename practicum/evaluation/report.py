@@ -1,0 +1,74 @@
+"""A run's results as metrics, plots, one self-contained page and a table for the terminal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from rich.table import Table
+
+from practicum.evaluation import charts
+from practicum.evaluation.scores import Evaluation, Scores, compare
+from practicum.records import balanced_order
+from practicum.storage import write_json
+
+_EXAMPLES = 6
+
+
+@dataclass
+class Report:
+    base_model: str
+    evaluations: Mapping[str, Evaluation]
+    histories: Mapping[str, charts.Rows]
+    funnel: Mapping[str, int]
+    rejected_problems: Mapping[str, int]
+
+    def __post_init__(self) -> None:
+        self.best, self.metrics = compare(self.evaluations)
+
+    def write(self, folder: Path) -> None:
+        sft, rl = self.histories.get("sft", []), charts.rl_rows(self.histories)
+        write_json(self.metrics, folder / "metrics.json")
+        scores = [{"model": name} | {suite: suites[suite]["pass_at_1"] for suite in suites} for name, suites in self.metrics.items()]
+        charts.write_csv(scores, [], folder / "plots" / "scores.csv")
+        charts.write_csv(sft, ["step", "loss"], folder / "plots" / "sft.csv")
+        charts.write_csv(rl, ["step", "reward"], folder / "plots" / "rl.csv")
+        curves = [
+            charts.curve(sft, "loss", "SFT loss", log=True),
+            charts.curve(rl, "reward", "RL reward, on each stage's own pool"),
+            charts.curve(rl, "validation", "Validation score during RL"),
+            charts.curve(rl, "informative_groups", "Share of groups with mixed rewards"),
+            charts.curve(rl, "entropy", "Entropy of sampled tokens"),
+            charts.curve(rl, "gradient_norm", "RL gradient norm"),
+        ]
+        pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        pages.filters.update(score=_score, change=_change)
+        page = pages.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"))
+        examples = {"Solved": self._examples(solved=True), "Missed": self._examples(solved=False)}
+        (folder / "index.html").write_text(page.render(vars(self), curves=curves, examples=examples), encoding="utf-8")
+
+    def table(self) -> Table:
+        baseline = "sft" if "sft" in self.metrics else "base"
+        table = Table("model", "validation", "test (95% interval)", f"test against {baseline}", box=None)
+        for name, suites in self.metrics.items():
+            versus = suites["test"]["versus"].get(baseline)
+            label = f"final = {self.best}" if name == "final" else name
+            table.add_row(label, f"{suites['validation']['pass_at_1']:.1%}", _score(suites["test"]), _change(versus))
+        return table
+
+    def _examples(self, solved: bool) -> list[Any]:
+        evaluation = self.evaluations[self.best]
+        episodes = evaluation.graded("test")
+        problems = (evaluation.problems[name] for name, episode in episodes.items() if episode.solved == solved)
+        return [(problem, episodes[problem.id]) for problem in balanced_order(problems, "report")[:_EXAMPLES]]
+
+
+def _score(scores: Scores, key: str = "pass_at_1") -> str:
+    return f"{scores[key]:.1%} ({100 * scores['ci_low']:.1f} to {100 * scores['ci_high']:.1f})"
+
+
+def _change(versus: Scores | None) -> str:
+    if not versus:
+        return ""
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * versus[key] for key in ("difference", "ci_low", "ci_high")))

@@ -1,0 +1,103 @@
+"""Turns evaluation episodes into scores. An episode that ended in a fault is counted, never scored."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Self
+
+from practicum.errors import PracticumError
+from practicum.evaluation.statistics import paired_difference, pass_at_k, proportion
+from practicum.records import Episode, Problem
+from practicum.storage import read_episodes
+
+SUITES = ("validation", "test")
+Scores = dict[str, Any]
+
+
+@dataclass
+class Evaluation:
+    problems: Mapping[str, Problem]
+    greedy: Sequence[Episode]
+    sampled: Sequence[Episode]
+
+    @classmethod
+    def read(cls, folder: Path, problems: Sequence[Problem]) -> Self:
+        episodes = (read_episodes(folder / f"{name}.parquet") for name in ("greedy", "sampled"))
+        return cls({problem.id: problem for problem in problems}, *episodes)
+
+    def graded(self, suite: str) -> dict[str, Episode]:
+        """By problem id."""
+        return {episode.problem_id: episode for episode in self._of(suite) if not episode.fault}
+
+    def scores(self) -> dict[str, Scores]:
+        scores = {suite: self._suite_scores(suite) for suite in SUITES}
+        scores["test"]["pass_at_k"] = self._pass_at_k()
+        return scores
+
+    def _of(self, suite: str) -> list[Episode]:
+        return [episode for episode in self.greedy if self.problems[episode.problem_id].split == suite]
+
+    def _suite_scores(self, suite: str) -> Scores:
+        episodes = list(self.graded(suite).values())
+        if not episodes:
+            cause = next((episode.fault for episode in self._of(suite)), "there are none")
+            raise PracticumError(f"No {suite} problem could be graded: {cause}. Check the limits under `environment`.")
+
+        def by(label: Callable[[Problem], str]) -> dict[str, Scores]:
+            groups = defaultdict(list)
+            for episode in episodes:
+                groups[label(self.problems[episode.problem_id])].append(episode)
+            return {name: _pass_at_1(groups[name]) for name in sorted(groups)}
+
+        return _pass_at_1(episodes) | {
+            "faults": len(self._of(suite)) - len(episodes),
+            "turns": fmean(len(episode.calls) for episode in episodes),
+            "tokens": fmean(episode.sampled_tokens for episode in episodes),
+            "tool_errors": fmean(sum(call.tool_errors for call in episode.calls) for episode in episodes),
+            "status": dict(sorted(Counter(episode.status.value for episode in episodes).items())),
+            "by_category": by(lambda problem: problem.category),
+            "by_difficulty": by(lambda problem: problem.difficulty),
+            "by_composition": by(lambda problem: "novel" if problem.novel else "familiar"),
+        }
+
+    def _pass_at_k(self) -> Scores:
+        groups = defaultdict(list)
+        for episode in self.sampled:
+            groups[episode.problem_id].append(episode)
+        whole = [group for group in groups.values() if not any(episode.fault for episode in group)]
+        samples = len(whole[0]) if whole else 0
+        solved = [sum(episode.solved for episode in group) for group in whole]
+        scores = {}
+        for k in (k for k in range(1, samples + 1) if k == samples or k.bit_count() == 1):
+            # A mean of values in [0, 1] varies no more than a proportion, so this interval errs on the wide side.
+            value, low, high = proportion(sum(pass_at_k(samples, count, k) for count in solved), len(whole))
+            scores[str(k)] = {"n": len(whole), "value": value, "ci_low": low, "ci_high": high}
+        return scores
+
+
+def compare(evaluations: Mapping[str, Evaluation]) -> tuple[str, dict[str, dict[str, Scores]]]:
+    """The best model on validation (the later of equals), and each model's scores against those before it."""
+    metrics = {name: evaluation.scores() for name, evaluation in evaluations.items()}
+    best = max(reversed(metrics), key=lambda name: metrics[name]["validation"]["pass_at_1"])
+    metrics["final"] = {suite: dict(scores) for suite, scores in metrics[best].items()}
+    for index, name in enumerate(metrics):
+        own = evaluations[best if name == "final" else name]
+        for suite in SUITES:
+            earlier = list(evaluations)[:index]
+            metrics[name][suite]["versus"] = {other: _versus(own, evaluations[other], suite) for other in earlier}
+    return best, metrics
+
+
+def _versus(first: Evaluation, second: Evaluation, suite: str) -> Scores:
+    ours, theirs = first.graded(suite), second.graded(suite)
+    pairs = [(ours[problem].solved, theirs[problem].solved) for problem in ours if problem in theirs]
+    value, low, high = paired_difference(*zip(*pairs, strict=True))
+    gained, lost = pairs.count((True, False)), pairs.count((False, True))
+    return {"difference": value, "ci_low": low, "ci_high": high, "gained": gained, "lost": lost}
+
+
+def _pass_at_1(episodes: Sequence[Episode]) -> Scores:
+    value, low, high = proportion(sum(episode.solved for episode in episodes), len(episodes))
+    return {"n": len(episodes), "pass_at_1": value, "ci_low": low, "ci_high": high}

@@ -1,0 +1,1 @@
+"""One learner, and the SFT and RL stages that drive it."""

@@ -1,0 +1,1 @@
+"""What surrounds the stages: change detection, the Prefect server and MLflow lineage."""

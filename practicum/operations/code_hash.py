@@ -1,0 +1,60 @@
+"""Hashes the code that a stage uses: the modules that its flow imports, however indirectly."""
+
+import ast
+import sqlite3
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import practicum
+from practicum.hashing import digest
+
+# Upgrading these can change a stage's result. Upgrading Prefect or MLflow cannot.
+_RESULT_LIBRARIES = {"deepspeed", "duckdb", "great_expectations", "matplotlib", "pyarrow", "torch", "transformers"}
+
+
+def code_hash(module: str) -> str:
+    """Comments and layout do not count."""
+    parts: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name in parts:
+            continue
+        if file := _source_file(name):
+            parts[name], imports = _read(file, name, file.stat().st_mtime_ns)
+            waiting += imports
+        elif name in _RESULT_LIBRARIES:
+            parts[name] = version(name)
+        elif name == "sqlite3":
+            parts[name] = sqlite3.sqlite_version
+        if "." in name:
+            waiting.append(name.rpartition(".")[0])
+    return digest(parts)
+
+
+def _source_file(module: str) -> Path | None:
+    """A module of the library, wherever it is installed, or of the project."""
+    parts = module.split(".")
+    root = Path(practicum.__file__).parent.parent if parts[0] == "practicum" else Path.cwd()
+    path = root.joinpath(*parts)
+    for file in (path.with_suffix(".py"), path / "__init__.py"):
+        if file.is_file() and file.name in (entry.name for entry in file.parent.iterdir()):  # macOS ignores case
+            return file
+    return None
+
+
+@cache
+def _read(file: Path, module: str, modified: int) -> tuple[str, list[str]]:
+    tree = ast.parse(file.read_bytes())
+    imports, templates = [], []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = module.split(".")[: module.count(".") + 1 - node.level + (file.stem == "__init__")]
+            origin = [*(package if node.level else []), *([node.module] if node.module else [])]
+            imports += [".".join([*origin, alias.name]) for alias in node.names]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(".jinja"):
+            templates += [template.read_text(encoding="utf-8") for template in file.parent.glob(node.value)]
+    return digest(ast.unparse(tree), templates), imports

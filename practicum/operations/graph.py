@@ -1,0 +1,54 @@
+"""Asks DVC what a stage reads and writes, so that `dvc.yaml` stays the only description of the graph."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from dvc.dependency import ParamsDependency
+from dvc.repo import Repo
+from dvc.scm import SCMError
+
+from practicum.operations.layout import RUNS
+
+
+class GraphStage:
+    def __init__(self, name: str) -> None:
+        self._repo = Repo()
+        self._stages = {stage.addressing: stage for stage in self._repo.index.stages}
+        self._stage = self._stages[name]
+        self._inputs = [dep for dep in self._stage.deps if not isinstance(dep, ParamsDependency)]
+        self.run_file = _run_files(self._stage)[0]
+
+    def parameters(self) -> dict[str, Any]:
+        return {key: value for dep in self._stage.params for key, value in dep.read_params().items()}
+
+    def input_hashes(self) -> dict[str, str]:
+        return _hashes(self._inputs)
+
+    def output_hashes(self) -> dict[str, str]:
+        return _hashes(out for out in self._stage.outs if Path(out.def_path) != self.run_file)
+
+    def upstream_run_files(self) -> dict[str, Path]:
+        """By the output through which each upstream stage feeds this one."""
+        inputs = [Path(dep.fs_path) for dep in self._inputs]
+        return {
+            out.def_path: file
+            for stage in self._stages.values()
+            for file in _run_files(stage)
+            for out in stage.outs
+            if any(path.is_relative_to(out.fs_path) or Path(out.fs_path).is_relative_to(path) for path in inputs)
+        }
+
+    def git_commit(self) -> str:
+        try:
+            return str(self._repo.scm.get_rev())
+        except SCMError:  # no commit yet, or no git
+            return ""
+
+
+def _run_files(stage: Any) -> list[Path]:
+    return [Path(out.def_path) for out in stage.outs if Path(out.def_path).parent == RUNS]
+
+
+def _hashes(entries: Iterable[Any]) -> dict[str, str]:
+    return {entry.def_path: entry.get_hash().value for entry in entries}

@@ -1,0 +1,29 @@
+"""Where a project keeps things. Paths are relative to its root and match `dvc.yaml`."""
+
+import os
+from pathlib import Path
+
+CODE = Path("data/code")
+EXAMPLE_DATA = Path("data/nycflights13")
+DATABASE = Path("data/database")
+PROBLEMS = Path("data/problems/problems.parquet")
+REJECTED_PROBLEMS = Path("data/problems/rejected.json")
+COLLECTED = Path("data/collected/episodes.parquet")
+CURATED = Path("data/curated")
+MODELS = Path("models")
+REPORTS = Path("reports")
+DATA_DOCS = REPORTS / "data_docs"
+EVALUATION = REPORTS / "evaluation"
+RUNS = REPORTS / "runs"
+TRAINING = REPORTS / "training"
+
+
+def state_folder() -> Path:
+    """For what must outlive DVC's outputs. `DVC_ROOT` is the project even in an experiment's temporary copy."""
+    folder = Path(os.environ.get("DVC_ROOT", ".")).resolve() / ".practicum"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def local_tracking_uri() -> str:
+    return f"sqlite:///{state_folder() / 'mlflow.db'}"

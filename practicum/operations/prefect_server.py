@@ -1,0 +1,91 @@
+"""One loopback Prefect server for all the stages of a run. It ends when the `dvc` process does."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from practicum.operations.layout import state_folder
+
+_SHUTDOWN_SECONDS = 10
+
+
+def server_environment() -> dict[str, str]:
+    return os.environ | {"PREFECT_HOME": str(state_folder() / "prefect")}
+
+
+def local_server_url() -> str:
+    """Starts the server if this run has none. The socket listens at once, so requests wait until it is up."""
+    owner = _run_owner()
+    home = Path(server_environment()["PREFECT_HOME"])
+    home.mkdir(exist_ok=True)
+    note = home / f"server-{owner.pid}.json"
+    if note.exists():
+        running = json.loads(note.read_bytes())
+        if _alive(running["pid"]) and psutil.Process(running["pid"]).cmdline()[1:] == running["arguments"]:
+            return str(running["url"])
+    with socket.create_server(("127.0.0.1", 0)) as listener, (home / "server.log").open("wb") as log:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        arguments = ["-m", __name__, str(listener.fileno()), str(owner.pid), str(note)]
+        server = subprocess.Popen(
+            [sys.executable, *arguments],
+            env=server_environment(),
+            pass_fds=[listener.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # after Ctrl-C it must still record the flow's end
+        )
+    note.write_text(json.dumps({"pid": server.pid, "arguments": arguments, "url": url}))
+    return url
+
+
+def _run_owner() -> psutil.Process:
+    """DVC runs a stage's command in a shell, which may or may not have replaced itself with the command."""
+    process = psutil.Process()
+    if "DVC_STAGE" not in os.environ:
+        return process
+    parent = process.parent() or process
+    is_shell = parent.name() in ("sh", "dash", "bash", "zsh", "fish", "ksh", "tcsh")
+    return (parent.parent() or parent) if is_shell else parent
+
+
+def _alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _serve(descriptor: int, owner: int, note: Path) -> None:
+    import uvicorn
+
+    def create_app() -> object:
+        from prefect.server.api.server import create_app
+
+        # `ephemeral` leaves out the UI and the scheduler, whose polling would take time from training.
+        return create_app(ephemeral=True, final=True)
+
+    server = uvicorn.Server(uvicorn.Config(create_app, factory=True, log_level="warning"))
+
+    def stop_with_owner() -> None:
+        while _alive(owner):
+            time.sleep(0.2)
+        note.unlink(missing_ok=True)
+        server.should_exit = True
+        time.sleep(_SHUTDOWN_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=stop_with_owner, daemon=True).start()
+    server.run([socket.socket(fileno=descriptor)])
+    os._exit(0)  # its database threads would keep the interpreter alive
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

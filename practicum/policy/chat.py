@@ -1,0 +1,69 @@
+"""Messages to tokens and back. A conversation only grows: what was sampled is never encoded again."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from practicum.errors import PracticumError
+from practicum.policy.templates import ensure_tool_support, example_call
+from practicum.records import Message, Tool
+
+_STUB: list[Message] = [{"role": "user", "content": "?"}]
+_MARK = "practicum-mark"
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, tools: list[Tool]) -> None:
+        ensure_tool_support(tokenizer, tools)
+        self.tokenizer, self.tools = tokenizer, tools
+        control = sorted((t for t in tokenizer.get_added_vocab() if len(t) > 1 and t[0] in "<["), key=len, reverse=True)
+        self._control = re.compile("|".join(map(re.escape, control)) or r"(?!)")
+        self._opening = self._render(_STUB, reply_next=True)
+        closing = self._render([*_STUB, {"role": "assistant", "content": _MARK}]).partition(_MARK)[2]
+        found = self._control.search(closing)
+        self._end_text: str = found.group() if found else tokenizer.eos_token
+        self.end_of_turn: int = tokenizer.convert_tokens_to_ids(self._end_text)
+
+    def opening(self, messages: Sequence[Message]) -> list[int]:
+        """A conversation's first messages, up to where the model starts to write."""
+        return self._encode(self._render(self._as_text(messages), reply_next=True))
+
+    def continuation(self, observation: Sequence[Message]) -> list[int]:
+        """What follows the model's end-of-turn token, up to where it starts to write again."""
+        text = self._render([*_STUB, example_call(self.tools, _MARK), *self._as_text(observation)], reply_next=True)
+        return self._encode(text.partition(_MARK)[2].partition(self._end_text)[2])
+
+    def reply(self, message: Message) -> list[int]:
+        """The tokens that the model would have to sample to say this, its end-of-turn token included."""
+        text = self._render([*_STUB, message])
+        if not text.startswith(self._opening):
+            raise PracticumError(
+                "This model's chat template renders a reply differently from how it asks for one, so demonstrations "
+                "cannot be tokenised. Set model.name to another model."
+            )
+        return self._encode(text.removeprefix(self._opening).rpartition(self._end_text)[0] + self._end_text)
+
+    def parse(self, tokens: Sequence[int]) -> Message | None:
+        """None if the reply holds a tool call that cannot be read."""
+        try:
+            message = self.tokenizer.parse_response(list(tokens), prefix=self._opening, tools=self.tools)
+            for call in message.get("tool_calls", []):
+                if not isinstance(call["function"]["name"], str) or not isinstance(call["function"]["arguments"], dict):
+                    return None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            return None
+        return {"role": "assistant", "content": ""} | dict(message)
+
+    def verbatim(self, tokens: Sequence[int]) -> Message:
+        return {"role": "assistant", "content": self.tokenizer.decode(tokens).removesuffix(self._end_text)}
+
+    def _as_text(self, messages: Sequence[Message]) -> list[Message]:
+        """A zero-width space breaks up any control token spelt out in a question or in the data."""
+        return [m | {"content": self._control.sub(lambda t: f"{t[0][0]}\u200b{t[0][1:]}", m["content"])} for m in messages]
+
+    def _render(self, messages: Sequence[Message], reply_next: bool = False) -> str:
+        options = {"tools": self.tools, "tokenize": False, "add_generation_prompt": reply_next}
+        return str(self.tokenizer.apply_chat_template(list(messages), **options))
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False))

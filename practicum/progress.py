@@ -1,0 +1,39 @@
+"""Progress bars with time left; in a log file, a line now and then."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+_LOG_EVERY_SECONDS = 30
+
+
+@contextmanager
+def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yields `advance(note="")`, to call once for each finished item."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    bar = Progress(
+        *columns, console=console, refresh_per_second=1, speed_estimate_period=300, disable=not console.is_terminal
+    )
+    task = bar.add_task(label, total=total, completed=done, note="")
+    logged = time.monotonic()
+
+    def advance(note: str = "") -> None:
+        nonlocal logged
+        bar.update(task, advance=1, note=note)
+        if bar.disable and time.monotonic() - logged > _LOG_EVERY_SECONDS:
+            logged, state = time.monotonic(), bar.tasks[0]
+            left = "" if state.time_remaining is None else f", {state.time_remaining:.0f} s left"
+            console.print(f"{label}: {state.completed:.0f}/{total}{left}  {note}".rstrip())
+
+    with bar:
+        yield advance

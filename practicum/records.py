@@ -1,0 +1,98 @@
+"""Problems and episodes: the two records that every stage reads or writes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import zip_longest
+from typing import Any
+
+from practicum.hashing import shuffled
+
+Message = dict[str, Any]  # a chat message, as chat templates take it
+Tool = dict[str, Any]  # a function's JSON schema, likewise
+SPLITS = ("train", "validation", "test")
+
+
+class Status(StrEnum):
+    FINISHED = "finished"
+    VOID = "void"  # a turn had neither a tool call nor an answer
+    TURN_LIMIT = "turn_limit"
+    TOKEN_LIMIT = "token_limit"
+    ENVIRONMENT_FAULT = "environment_fault"
+    GRADER_FAULT = "grader_fault"
+
+
+class Origin(StrEnum):
+    POLICY = "policy"
+    REFERENCE = "reference"
+    EDITED = "edited"  # a reference with an error put before it
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str  # hash of the reference's canonical form
+    environment: str
+    question: str
+    reference: dict[str, Any]  # hidden from the agent; the environment defines its keys
+    category: str
+    difficulty: str
+    split: str
+    composition: str = ""
+    novel: bool = False  # no training problem has this composition
+    parent: str | None = None
+
+
+@dataclass
+class Call:
+    """One model call. Its context is that of the call it extends, that call's tokens, then `added`."""
+
+    extends: int | None
+    added: list[int]
+    tokens: list[int]
+    logprobs: list[float]  # empty where the tokens were scripted
+    temperature: float
+    policy_version: int
+    message: Message
+    observation: list[Message] = field(default_factory=list)
+    malformed: bool = False  # held a tool call that could not be parsed
+    tool_errors: int = 0
+    role: str = "agent"
+
+
+@dataclass
+class Episode:
+    id: str
+    problem_id: str
+    seed: int
+    origin: Origin
+    prompt: list[Message] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    status: Status = Status.TURN_LIMIT
+    rewards: dict[str, float] = field(default_factory=dict)  # empty after a fault
+    fault: str | None = None
+
+    @property
+    def reward(self) -> float:
+        return sum(self.rewards.values())
+
+    @property
+    def solved(self) -> bool:
+        return self.rewards.get("correct") == 1
+
+    @property
+    def sampled_tokens(self) -> int:
+        return sum(len(call.tokens) for call in self.calls)
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.prompt + [message for call in self.calls for message in (call.message, *call.observation)]
+
+
+def balanced_order(problems: Iterable[Problem], *salt: object) -> list[Problem]:
+    """A random order that takes the categories in turn, so that any slice of it spans them."""
+    categories = defaultdict(list)
+    for problem in shuffled(problems, lambda problem: problem.id, *salt):
+        categories[problem.category].append(problem)
+    return [problem for row in zip_longest(*categories.values()) for problem in row if problem]

@@ -1,0 +1,1 @@
+"""Turns a policy and an environment into token-exact episodes."""

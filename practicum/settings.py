@@ -1,0 +1,166 @@
+"""The shape and bounds of `params.yaml`, which is the one place that holds the values."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from practicum.errors import PracticumError
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_booleans(cls, value: Any) -> Any:
+        if isinstance(value, bool):  # pydantic would read `true` as 1
+            raise ValueError("true and false are not values of this setting")
+        return value
+
+
+class Data(Section):
+    path: Path = Field(description="A folder of CSV or Parquet files, one such file, or a DuckDB or SQLite file.")
+
+
+class Model(Section):
+    name: str = Field(min_length=1, description="A Hugging Face model id, or a local model folder.")
+    revision: str = Field(min_length=1, description="Branch, tag or commit of a hub model.")
+
+
+class Compute(Section):
+    precision: Literal["auto", "fp32", "bf16"] = Field(
+        description="Precision of matrix products; `auto` is bf16 where the hardware has it. Weights stay fp32."
+    )
+    concurrent_episodes: int = Field(ge=1, le=4096, description="Episodes that the sampler advances together.")
+    micro_batch_tokens: int = Field(ge=16, description="Distinct tokens in one backward pass. Lower it to save memory.")
+
+
+class Environment(Section):
+    query_seconds: float = Field(gt=0, le=3600, description="A query is killed after this long.")
+    query_memory_mb: int = Field(ge=64, description="A query is killed when it takes more memory than this.")
+    max_rows: int = Field(ge=50, le=1_000_000, description="A longer result is cut off and cannot be an answer.")
+    preview_rows: int = Field(ge=1, le=100, description="Rows of a result that the agent is shown.")
+
+
+class Synthesize(Section):
+    train: int = Field(ge=1, le=1_000_000, description="Training problems to make.")
+    validation: int = Field(ge=2, le=100_000, description="Validation problems to make.")
+    test: int = Field(ge=2, le=100_000, description="Test problems to make.")
+    novel_share: float = Field(ge=0, le=0.5, description="Share of the test split whose composition is never trained.")
+
+
+class Limits(Section):
+    max_turns: int = Field(ge=2, le=100, description="Model calls in an episode, the finishing one included.")
+    max_tokens: int = Field(ge=1, le=32768, description="Tokens that one model call may sample.")
+
+
+class Collect(Limits):
+    references: int = Field(ge=0, description="Training problems to demonstrate with their reference solution.")
+    recovery_share: float = Field(ge=0, le=1, description="Share of those that first make an error, then repair it.")
+    attempts: int = Field(ge=0, description="Training problems that the base model tries by itself.")
+    temperature: float = Field(gt=0, le=2, description="Sampling temperature of those attempts.")
+
+
+class Curate(Section):
+    max_episode_tokens: int = Field(ge=1, description="Episodes with more tokens after the first prompt are dropped.")
+    max_category_ratio: float = Field(ge=1, description="A category keeps at most this times the median one's size.")
+
+
+class Optimiser(Section):
+    learning_rate: float = Field(gt=0, le=0.1, description="Peak AdamW learning rate.")
+    warmup_share: float = Field(ge=0, le=1, description="Share of the steps over which the rate rises to its peak.")
+    decay_share: float = Field(ge=0, le=1, description="Share of the steps, at the end, over which it falls to zero.")
+
+
+class Sft(Optimiser):
+    epochs: int = Field(ge=1, le=1000, description="Passes over the curated episodes.")
+    batch_episodes: int = Field(ge=1, description="Episodes in one update.")
+
+
+class RlStage(Limits, Optimiser):
+    after: str = Field(description="The model to start from: `base`, `sft` or an earlier RL stage.")
+    steps: int = Field(ge=1, description="Rounds of sampling and updating.")
+    problems_per_step: int = Field(ge=1, description="Groups sampled in a step.")
+    group_size: int = Field(ge=2, le=1024, description="Rollouts of each problem.")
+    updates_per_step: int = Field(ge=1, description="Updates that a step's groups are divided among.")
+    temperature: float = Field(gt=0, le=2, description="Sampling temperature. The whole vocabulary is sampled.")
+    pool: Literal["all", "missed"] = Field(
+        description="`missed` keeps only the problems that the stage's starting model gets wrong greedily."
+    )
+    clip_low: float = Field(gt=0, lt=1, description="The probability ratio is clipped below at 1 minus this.")
+    clip_high: float = Field(gt=0, le=10, description="The probability ratio is clipped above at 1 plus this.")
+    kl_weight: float = Field(ge=0, description="Weight of the KL term towards the starting model; 0 leaves it out.")
+    validate_every: int = Field(ge=1, description="Steps between validations. The last step is always validated.")
+    validation_problems: int = Field(ge=2, description="Validation problems used for those.")
+
+
+class Evaluate(Limits):
+    pass_at_k_problems: int = Field(ge=0, description="Test problems that are sampled several times for pass@k.")
+    pass_at_k_samples: int = Field(ge=2, le=1024, description="Samples of each, and the largest k.")
+    temperature: float = Field(gt=0, le=2, description="Temperature of those samples. pass@1 is greedy.")
+
+
+class Checkpoints(Section):
+    every_seconds: float = Field(ge=0, description="Time between resume checkpoints. Has no effect on the result.")
+
+
+class Settings(Section):
+    seed: Annotated[int, Field(ge=0, description="Seeds synthesis, data order and sampling.")]
+    data: Data
+    model: Model
+    compute: Compute
+    environment: Environment
+    synthesize: Synthesize
+    collect: Collect
+    curate: Curate
+    sft: Sft | None
+    rl: dict[str, RlStage]
+    evaluate: Evaluate
+    checkpoints: Checkpoints
+
+    @property
+    def model_names(self) -> list[str]:
+        """The run's models, each after its parent."""
+        return ["base", *(["sft"] if self.sft else []), *self.rl]
+
+    @model_validator(mode="after")
+    def _stages_chain(self) -> Self:
+        earlier = ["base", "sft"] if self.sft else ["base"]
+        for name, stage in self.rl.items():
+            if name in ("base", "sft", "final") or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+                raise ValueError(f"rl.{name}: rename it, in lower case and other than base, sft or final")
+            if stage.after not in earlier:
+                raise ValueError(f"rl.{name}.after is '{stage.after}': set it to one of {', '.join(earlier)}")
+            earlier.append(name)
+        return self
+
+
+def load_settings(path: Path = Path("params.yaml")) -> Settings:
+    try:
+        values = YAML(typ="safe").load(path)  # YAML 1.2, as DVC reads it
+    except (OSError, YAMLError) as error:
+        raise PracticumError(f"Cannot read {path}: {error}\nRepair it, or restore it from git.") from None
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        faults = "\n".join(f"  {fault}" for fault in _explain(error))
+        raise PracticumError(f"Correct {path} (docs/settings.md lists every setting):\n{faults}") from None
+
+
+def _explain(error: ValidationError) -> list[str]:
+    faults = {".".join(map(str, fault["loc"])): fault for fault in error.errors()}
+    missing = [key for key, fault in faults.items() if fault["type"] == "missing"]
+    lines = []
+    for key, fault in faults.items():
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            meant = difflib.get_close_matches(key.lower(), missing, n=1)
+            missing = [other for other in missing if other not in meant]
+            lines.append(f"{key} is not a setting: " + (f"did you mean {meant[0]}?" if meant else "remove it"))
+        elif fault["type"] != "missing":
+            lines.append(f"{key} is {fault['input']!r}: {message}" if key else message)
+    return lines + [f"{key} is missing: add it" for key in missing]

@@ -1,0 +1,1 @@
+"""Verified SQL problems from any schema and its values."""

@@ -1,0 +1,22 @@
+from prefect import task
+
+from practicum.evaluation.scores import Evaluation
+from practicum.evaluation.suites import run_suites
+from practicum.operations import layout
+from practicum.operations.lineage import StageRun
+from practicum.settings import Settings
+from practicum.storage import read_problems, write_episodes, write_json
+from tasks.agent import load_agent, open_environment
+
+
+@task
+def evaluate_model(settings: Settings, model: str, run: StageRun) -> None:
+    problems, folder = read_problems(layout.PROBLEMS), layout.EVALUATION / model
+    with open_environment(settings) as environment:
+        rollouts = load_agent(settings, model, environment)
+        suites = run_suites(rollouts, problems, settings.evaluate, settings.seed, f"evaluate {model}")
+    for name, episodes in suites.items():
+        write_episodes(episodes, folder / f"{name}.parquet")
+    # The report cannot depend on models/, which it writes to. It sees new weights through this file.
+    write_json({"dvc_hash": run.inputs[(layout.MODELS / model).as_posix()]}, folder / "model.json")
+    run.log(Evaluation.read(folder, problems).scores())
