@@ -11,7 +11,7 @@ model:
 compute:
   precision: auto
   concurrent_episodes: 128
-  micro_batch_tokens: 2048
+  micro_batch_tokens: 1280
 
 environment:
   query_seconds: 5
@@ -20,13 +20,13 @@ environment:
   preview_rows: 2
 
 synthesize:
-  train: 1800
+  train: 2200
   validation: 208
   test: 312
   novel_share: 0.125
 
 collect:
-  references: 600
+  references: 416
   recovery_share: 0.1
   attempts: 16
   temperature: 0.7
@@ -39,7 +39,7 @@ curate:
 
 sft:
   epochs: 1
-  batch_episodes: 10
+  batch_episodes: 8
   learning_rate: 3.0e-4
   warmup_share: 0.05
   decay_share: 0.5
@@ -62,6 +62,7 @@ rl:
     clip_low: 0.2
     clip_high: 0.28
     kl_weight: 0
+    settled_tail: 0.05
     validate_every: 6
     validation_problems: 52
   hard:
@@ -80,6 +81,7 @@ rl:
     clip_low: 0.2
     clip_high: 0.28
     kl_weight: 0
+    settled_tail: 0.05
     validate_every: 3
     validation_problems: 52
 

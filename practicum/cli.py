@@ -28,13 +28,24 @@ def ui(mlflow_port: int = 5000, prefect_port: int = 4200) -> None:
         if not Path("dvc.yaml").exists():
             raise PracticumError("There is no dvc.yaml here. Run this in the project's root folder.")
         commands = [
-            ["mlflow", "server", "--backend-store-uri", local_tracking_uri(), "--workers", "1", "--port", str(mlflow_port)],
+            [
+                "mlflow",
+                "server",
+                "--backend-store-uri",
+                local_tracking_uri(),
+                "--workers",
+                "1",
+                "--port",
+                str(mlflow_port),
+            ],
             ["prefect", "server", "start", "--port", str(prefect_port)],
         ]
         environment = server_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         servers = [
-            psutil.Popen([sys.executable, "-m", *command, "--host", "127.0.0.1"], env=environment, stdout=subprocess.DEVNULL)
+            psutil.Popen(
+                [sys.executable, "-m", *command, "--host", "127.0.0.1"], env=environment, stdout=subprocess.DEVNULL
+            )
             for command in commands
         ]
         typer.echo(f"MLflow:  http://127.0.0.1:{mlflow_port}\nPrefect: http://127.0.0.1:{prefect_port}")

@@ -54,7 +54,7 @@ class Synthesize(Section):
 
 
 class Limits(Section):
-    max_turns: int = Field(ge=2, le=100, description="Model calls in an episode, the finishing one included.")
+    max_turns: int = Field(ge=1, le=100, description="Model calls in an episode. After the last, it is graded as it is.")
     max_tokens: int = Field(ge=1, le=32768, description="Tokens that one model call may sample.")
 
 
@@ -94,6 +94,9 @@ class RlStage(Limits, Optimiser):
     clip_low: float = Field(gt=0, lt=1, description="The probability ratio is clipped below at 1 minus this.")
     clip_high: float = Field(gt=0, le=10, description="The probability ratio is clipped above at 1 plus this.")
     kl_weight: float = Field(ge=0, description="Weight of the KL term towards the starting model; 0 leaves it out.")
+    settled_tail: float = Field(
+        ge=0, le=0.5, description="Skips an episode's last tokens while their 1 - p sum to less than this; 0 is exact."
+    )
     validate_every: int = Field(ge=1, description="Steps between validations. The last step is always validated.")
     validation_problems: int = Field(ge=2, description="Validation problems used for those.")
 

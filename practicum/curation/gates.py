@@ -14,10 +14,12 @@ from practicum.errors import PracticumError
 from practicum.records import SPLITS
 
 # Data Docs pages fetch their styles, scripts and logo from other hosts. These go without.
-_REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?", re.IGNORECASE)
+_REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?")
 _LOCAL_HEAD = """<head><meta http-equiv="Content-Security-Policy"
-content="default-src 'none'; style-src 'unsafe-inline'; img-src data:"><style>html body {font: 15px sans-serif; margin: 2em}
-td, th {border-bottom: 1px solid #ccc; padding: .3em 1em; text-align: left} .modal, nav, button {display: none}</style>"""
+content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<style>html body {font: 15px sans-serif; margin: 2em}
+td, th {border-bottom: 1px solid #ccc; padding: .3em 1em; text-align: left}
+.modal, nav, button {display: none}</style>"""
 
 
 def gate_problems(problems: Path, docs: Path) -> None:
@@ -75,12 +77,18 @@ def _gate(name: str, frame: Any, rules: Sequence[Any], docs: Path) -> None:
         page.write_text(html, encoding="utf-8")
     if broken := [_explain(result, frame) for result in outcome.results if not result.success]:
         raise PracticumError(
-            f"The {name.replace('_', ' ')} failed their gate:\n" + "\n".join(broken) + f"\nCorrect what made those rows. See {docs / 'index.html'}."
+            f"The {name.replace('_', ' ')} failed their gate:\n"
+            + "\n".join(broken)
+            + f"\nCorrect what made those rows. See {docs / 'index.html'}."
         )
 
 
 def _explain(result: Any, frame: Any) -> str:
     rule, found = result.expectation_config, result.result
     rows = frame.id[found.get("partial_unexpected_index_list") or []].tolist()[:5]
-    detail = f"{found['unexpected_count']} rows, such as {', '.join(map(str, rows))}" if rows else found.get("observed_value")
+    detail = (
+        f"{found['unexpected_count']} rows, such as {', '.join(map(str, rows))}"
+        if rows
+        else found.get("observed_value")
+    )
     return f"  {rule.type} ({rule.kwargs.get('column', 'table')}): {detail}"

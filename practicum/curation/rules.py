@@ -42,10 +42,12 @@ with held_out as (
         if(row_number() over (partition by reason, content order by id, position) > 1, 'duplicate', null)) as reason)
     from checked
 ), cap as (
-    select ceil(median(size) * $ratio) from (select count(*) as size from distinct_ones where reason is null group by category)
+    select ceil(median(size) * $ratio)
+    from (select count(*) as size from distinct_ones where reason is null group by category)
 )
-select * exclude (content) replace (coalesce(reason,
-    if(row_number() over (partition by reason, category order by id, position) > (from cap), 'unbalanced', null)) as reason)
+select * exclude (content) replace (coalesce(reason, if(
+    row_number() over (partition by reason, category order by id, position) > (from cap), 'unbalanced', null
+)) as reason)
 from distinct_ones
 """
 _KEPT = "episodes semi join (from verdicts where reason is null) on file_row_number = position order by id"
@@ -58,13 +60,17 @@ from {_KEPT}
 
 def curate(episodes: Path, problems: Path, config: Curate, folder: Path) -> dict[str, int]:
     """Writes the kept episodes, the same as chat messages, the dropped ones, and the counts that it returns."""
-    with duckdb.connect(config={"autoinstall_known_extensions": False, "arrow_lossless_conversion": True}) as connection:
+    with duckdb.connect(
+        config={"autoinstall_known_extensions": False, "arrow_lossless_conversion": True}
+    ) as connection:
         for name, path in {"episodes": episodes, "problems": problems}.items():
             check_format(path)
             connection.read_parquet(str(path), file_row_number=True).create_view(name)
         connection.execute(r"create macro normal(text) as trim(lower(regexp_replace(text, '\s+', ' ', 'g')), ' ;?.')")
         connection.execute(_VERDICTS, {"max_tokens": config.max_episode_tokens, "ratio": config.max_category_ratio})
-        counts = dict(connection.execute("select coalesce(reason, 'kept'), count(*) from verdicts group by all").fetchall())
+        counts = dict(
+            connection.execute("select coalesce(reason, 'kept'), count(*) from verdicts group by all").fetchall()
+        )
         funnel = {"collected": sum(counts.values())} | {name: counts.get(name, 0) for name in (*REASONS, "kept")}
         outputs = {
             "episodes": f"select * exclude (file_row_number) from {_KEPT}",
@@ -72,7 +78,7 @@ def curate(episodes: Path, problems: Path, config: Curate, folder: Path) -> dict
             "dropped": "select * exclude (position) from verdicts where reason is not null order by position",
         }
         for name, query in outputs.items():
-            write_table(connection.execute(query).to_arrow_reader(10_000), folder / f"{name}.parquet")
+            write_table(connection.sql(query).to_arrow_reader(10_000), folder / f"{name}.parquet")
     write_json(funnel, folder / "funnel.json")
     if not funnel["kept"]:
         causes = ", ".join(f"{funnel[reason]} {reason}" for reason in REASONS if funnel[reason]) or "none was collected"

@@ -30,7 +30,10 @@ class Report:
     def write(self, folder: Path) -> None:
         sft, rl = self.histories.get("sft", []), charts.rl_rows(self.histories)
         write_json(self.metrics, folder / "metrics.json")
-        scores = [{"model": name} | {suite: suites[suite]["pass_at_1"] for suite in suites} for name, suites in self.metrics.items()]
+        scores = [
+            {"model": name} | {suite: suites[suite]["pass_at_1"] for suite in suites}
+            for name, suites in self.metrics.items()
+        ]
         charts.write_csv(scores, [], folder / "plots" / "scores.csv")
         charts.write_csv(sft, ["step", "loss"], folder / "plots" / "sft.csv")
         charts.write_csv(rl, ["step", "reward"], folder / "plots" / "rl.csv")

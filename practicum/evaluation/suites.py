@@ -14,11 +14,15 @@ def run_suites(
 ) -> dict[str, list[Episode]]:
     """`greedy` has one episode for each held-out problem; `sampled` has several for a subset of the test split."""
     # In alphabetical order, questions that begin alike are sampled together and share their tokens.
-    held_out = sorted((problem for problem in problems if problem.split != "train"), key=lambda problem: problem.question)
+    held_out = sorted(
+        (problem for problem in problems if problem.split != "train"), key=lambda problem: problem.question
+    )
     subset = balanced_order((p for p in held_out if p.split == "test"), "pass@k")[: config.pass_at_k_problems]
     runs = {
         "greedy": rollouts.sample(held_out, config),
-        "sampled": rollouts.sample(subset, config, config.temperature, config.pass_at_k_samples, seed_of(seed, "pass@k")),
+        "sampled": rollouts.sample(
+            subset, config, config.temperature, config.pass_at_k_samples, seed_of(seed, "pass@k")
+        ),
     }
     episodes: dict[str, list[Episode]] = {name: [] for name in runs}
     with progress(label, len(held_out) + len(subset) * config.pass_at_k_samples) as advance:

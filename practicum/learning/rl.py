@@ -14,7 +14,7 @@ from practicum.learning.advantages import group_advantages
 from practicum.learning.checkpoints import Checkpoints
 from practicum.learning.learner import History, Learner, learning_rate
 from practicum.learning.losses import ClippedPolicyGradient
-from practicum.learning.samples import Sample, samples_of
+from practicum.learning.samples import Sample, samples_of, without_settled_tail
 from practicum.progress import progress
 from practicum.records import Episode, Problem, balanced_order
 from practicum.rollout.episodes import Rollouts
@@ -92,11 +92,16 @@ class RlTrainer:
             "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
             "entropy": -fmean(value for episode in graded for call in episode.calls for value in call.logprobs),
         }
-        return row | self.learn(groups, rate) | {"sampling_seconds": sampled - started, "seconds": time.monotonic() - started}
+        return (
+            row
+            | self.learn(groups, rate)
+            | {"sampling_seconds": sampled - started, "seconds": time.monotonic() - started}
+        )
 
     def learn(self, groups: Sequence[list[Sample]], rate: float) -> dict[str, float]:
         config = self.config
         loss = ClippedPolicyGradient(config.clip_low, config.clip_high, config.kl_weight)
+        groups = [[without_settled_tail(sample, config.settled_tail) for sample in group] for group in groups]
         parts = [groups[first :: config.updates_per_step] for first in range(min(config.updates_per_step, len(groups)))]
         results = [
             self.learner.update([sample for group in part for sample in group], loss, rate, config.temperature)

@@ -55,7 +55,9 @@ def stage_run(name: str) -> Iterator[StageRun]:
         client.log_batch(run_id, params=[Param(key, str(value)) for key, value in _flat(parameters)])
         datasets = [Dataset(path, value, "local", json.dumps({"uri": path})) for path, value in inputs.items()]
         client.log_inputs(run_id, [DatasetInput(dataset, []) for dataset in datasets])
-        upstream = {path: read_json(file)["mlflow_run_id"] for path, file in stage.upstream_run_files().items() if file.exists()}
+        upstream = {
+            path: read_json(file)["mlflow_run_id"] for path, file in stage.upstream_run_files().items() if file.exists()
+        }
         run.tag({"stage": name, "code_version": flow_run.flow_version, "prefect_flow_run_id": flow_run.id})
         run.tag({"mlflow.source.git.commit": stage.git_commit(), "input": inputs, "upstream_run": upstream})
         run.tag(_parent_model(inputs))

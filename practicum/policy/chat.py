@@ -59,7 +59,9 @@ class Chat:
 
     def _as_text(self, messages: Sequence[Message]) -> list[Message]:
         """A zero-width space breaks up any control token spelt out in a question or in the data."""
-        return [m | {"content": self._control.sub(lambda t: f"{t[0][0]}\u200b{t[0][1:]}", m["content"])} for m in messages]
+        return [
+            m | {"content": self._control.sub(lambda t: f"{t[0][0]}\u200b{t[0][1:]}", m["content"])} for m in messages
+        ]
 
     def _render(self, messages: Sequence[Message], reply_next: bool = False) -> str:
         options = {"tools": self.tools, "tokenize": False, "add_generation_prompt": reply_next}

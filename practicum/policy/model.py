@@ -46,7 +46,9 @@ def load_policy(folder: Path, tools: list[Tool], precision: str) -> Policy:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     except (OSError, ValueError) as error:
         raise PracticumError(f"Cannot load a causal language model from {source}: {error}\nCheck model.name.") from None
-    use_tree_attention(model.to(device).eval())  # dropout would set the learner's probabilities apart from the sampler's
+    use_tree_attention(
+        model.to(device).eval()
+    )  # dropout would set the learner's probabilities apart from the sampler's
     return Policy(model, Chat(tokenizer, tools), compute_dtype(precision, device))
 
 
@@ -57,7 +59,9 @@ def use_tree_attention(model: Any) -> None:
     model.set_attn_implementation(TREE_ATTENTION)
     branches = [Branch([5, 6, 7, 8], [0, 1, 2, 3], 4), Branch([5, 6, 9, 10], [0, 1, 4, 5], 2)]
     try:
-        exact = torch.allclose(tree_logits(model, TreePass(branches, model.device), [5])[0], expected, atol=1e-3, rtol=1e-3)
+        exact = torch.allclose(
+            tree_logits(model, TreePass(branches, model.device), [5])[0], expected, atol=1e-3, rtol=1e-3
+        )
     except TypeError:  # it does not pass its keyword arguments on to attention
         exact = False
     if not exact:

@@ -21,7 +21,9 @@ def collect(
             recovers = fraction_of(seed, problem.id, "recovery") < config.recovery_share
             plain = demonstrator.demonstrate(problem, None)
             turns = demonstrator.demonstrate(problem, seed_of(seed, problem.id)) if recovers else plain
-            episodes.append(rollouts.script(problem, turns, config, Origin.REFERENCE if turns == plain else Origin.EDITED))
+            episodes.append(
+                rollouts.script(problem, turns, config, Origin.REFERENCE if turns == plain else Origin.EDITED)
+            )
             advance()
         for episode in rollouts.sample(attempted, config, config.temperature, seed=seed_of(seed, "collect")):
             episodes.append(episode)

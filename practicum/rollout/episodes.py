@@ -45,7 +45,9 @@ class Rollouts:
             return stop.value
         raise ValueError(f"The script for problem {problem.id} ends before its episode does")
 
-    def _dialogue(self, problem: Problem, limits: Limits, temperature: float, seed: int, origin: Origin) -> Dialogue[Episode]:
+    def _dialogue(
+        self, problem: Problem, limits: Limits, temperature: float, seed: int, origin: Origin
+    ) -> Dialogue[Episode]:
         episode = Episode(digest(problem.id, seed, origin), problem.id, seed, origin, tools=self.environment.tools)
         try:
             session = self.environment.start(problem)
@@ -55,11 +57,12 @@ class Rollouts:
             episode.status, episode.fault = Status.ENVIRONMENT_FAULT, str(fault)
             return episode
         try:
-            rewards = session.grade(episode.calls[-1].message) if episode.status == Status.FINISHED else {"correct": 0.0}
+            # An episode that used all its turns stands on what it has done so far.
+            rewards = None if episode.status == Status.TOKEN_LIMIT else session.grade(episode.calls[-1].message)
         except EnvironmentFault as fault:
             episode.status, episode.fault = Status.GRADER_FAULT, str(fault)
             return episode
-        if rewards is None:
+        if rewards is None and episode.status == Status.FINISHED:
             episode.status = Status.VOID
         episode.rewards = rewards or {"correct": 0.0}
         return episode

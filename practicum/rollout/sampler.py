@@ -94,7 +94,9 @@ class TreeSampler:
                 streams = [stream for stream in streams if not stream.ended]
                 yield from (stream.result for stream in ended)
 
-    def _next_token_logits(self, branches: list[Branch], cache: KeyValueCache, capacity: int) -> dict[int, torch.Tensor]:
+    def _next_token_logits(
+        self, branches: list[Branch], cache: KeyValueCache, capacity: int
+    ) -> dict[int, torch.Tensor]:
         """By the node at the tip of each branch."""
         fresh = [branch for branch in branches if branch.new]
         covered = {node for branch in fresh for node in branch.path[-branch.new :]}

@@ -14,7 +14,18 @@ _MAX_VALUE_CHARACTERS = 40
 _MAX_GROUPS = 31
 _IDENTIFIER_WORDS = {"id", "key", "code", "no", "zip", "uuid"}
 _CALENDAR_WORDS = {"year", "quarter", "month", "week", "weekday", "day", "hour", "minute", "second"}
-_MASS_NOUNS = {"data", "equipment", "information", "inventory", "news", "people", "staff", "stock", "traffic", "weather"}
+_MASS_NOUNS = {
+    "data",
+    "equipment",
+    "information",
+    "inventory",
+    "news",
+    "people",
+    "staff",
+    "stock",
+    "traffic",
+    "weather",
+}
 
 
 @dataclass(eq=False)
@@ -81,7 +92,9 @@ def _entity(connection: Connection, schema: Schema, table: Table) -> Entity:
         selected = ", ".join(f"cast({c.sql} as text)" if c.kind in ("date", "text") else c.sql for c in columns)
         numbered = f'select row_number() over () as "practicum row", * from {table.sql}'
         stride = math.ceil(table.rows / _SAMPLED_ROWS)
-        rows = connection.execute(f'select {selected} from ({numbered}) where "practicum row" % {stride} = 0').fetchall()
+        rows = connection.execute(
+            f'select {selected} from ({numbered}) where "practicum row" % {stride} = 0'
+        ).fetchall()
     keys = schema.referenced_columns(table) | set(table.primary_key)
     keys |= {join.column for join in schema.joins if join.child == table.name}
     attributes = []

@@ -9,19 +9,21 @@ from practicum.synthesis.query import Condition
 from practicum.synthesis.scope import Field, Scope, Unsuitable
 
 _COMPARISONS = {
-    ">": ("above", "over", "greater than", "more than"),
-    "<": ("below", "under", "less than"),
-    ">=": ("at least",),
-    "<=": ("at most", "no more than"),
+    ">": ("above {}", "over {}", "greater than {}", "more than {}", "higher than {}", "in excess of {}"),
+    "<": ("below {}", "under {}", "less than {}", "lower than {}", "smaller than {}"),
+    ">=": ("at least {}", "{} or more", "no less than {}", "not below {}"),
+    "<=": ("at most {}", "{} or less", "no more than {}", "not above {}"),
 }
+_DAY_OPERATORS = {"day": "=", "before": "<", "after": ">"}
+_SQLITE_DATE_PARTS = {"year": "%Y", "month": "%m"}
 
 
 def simple(scope: Scope, through: Link | None = None) -> Condition:
     """The everyday filters, in about the proportions that people use them."""
     field = scope.field(lambda a: a.categorical or a.measure or (through and a.names_a_row), through)
     discrete = field.attribute.categorical or field.attribute.names_a_row
-    usual, rare = (equals, either) if discrete else (compares, between)
-    return (usual if scope.rng.random() < 0.85 else rare)(scope, field)
+    kinds = [equals, either, matches] if discrete else [compares, between]
+    return scope.rng.choices(kinds, [8, 1.5, 1][: len(kinds)])[0](scope, field)
 
 
 def some(scope: Scope, *weights: float) -> list[Condition]:
@@ -41,6 +43,21 @@ def either(scope: Scope, field: Field) -> Condition:
     return Condition("either", f"{field.sql} in ({literal(first)}, {literal(second)})", phrase, field.sql)
 
 
+def matches(scope: Scope, field: Field) -> Condition:
+    """Part of a text value. LIKE ignores case in SQLite and not in DuckDB; each dialect's own reading counts."""
+    parts = str(scope.pick(field.attribute.values)).split()
+    if len(parts) < 2 or not all(part.isalnum() for part in (parts[0], parts[-1])):
+        return equals(scope, field)
+    verb, part, pattern = scope.pick(
+        [
+            (scope.say("starts with", "begins with"), parts[0], f"{parts[0]}%"),
+            ("ends with", parts[-1], f"%{parts[-1]}"),
+            (scope.say("contains", "includes"), parts[-1], f"%{parts[-1]}%"),
+        ]
+    )
+    return Condition("matches", f"{field.sql} like '{pattern}'", f"whose {field.phrase} {verb} '{part}'", field.sql)
+
+
 def differs(scope: Scope, field: Field) -> Condition:
     value = scope.pick(field.attribute.values)
     phrase = f"whose {field.phrase} is {scope.say('not', 'anything but', 'other than')} {_shown(scope, value)}"
@@ -50,7 +67,7 @@ def differs(scope: Scope, field: Field) -> Condition:
 def compares(scope: Scope, field: Field) -> Condition:
     operator = scope.say(">", ">", "<", "<", ">=", "<=")
     threshold = round_number(scope.pick(field.attribute.values))
-    phrase = _predicate(scope, field, f"{scope.say(*_COMPARISONS[operator])} {threshold}")
+    phrase = _predicate(scope, field, scope.say(*_COMPARISONS[operator]).format(threshold))
     return Condition("compares", f"{field.sql} {operator} {threshold}", phrase, field.sql)
 
 
@@ -78,18 +95,18 @@ def dated(scope: Scope) -> Condition:
     kind = scope.say("month", "month", "day", "before", "after", *["year"] * several_years)
     if kind in ("year", "month"):
         number = day[:4] if kind == "year" else day[5:7]
-        sql = f"{date_part(scope, field, kind)} = {literal(number if scope.dialect == 'sqlite' else int(number))}"
+        sql = f"{_date_part(scope, field, kind)} = {literal(number if scope.dialect == 'sqlite' else int(number))}"
         month = f"{calendar.month_name[int(day[5:7])]}{' of any year' * several_years}"
         words = f"in {number if kind == 'year' else month}"
     else:
-        sql = f"date({field.sql}) {dict(day='=', before='<', after='>')[kind]} '{day}'"
+        sql = f"date({field.sql}) {_DAY_OPERATORS[kind]} '{day}'"
         words = f"{'on' if kind == 'day' else kind} {day}"
     return Condition(kind, sql, _predicate(scope, field, words), field.sql)
 
 
-def date_part(scope: Scope, field: Field, part: str) -> str:
+def _date_part(scope: Scope, field: Field, part: str) -> str:
     if scope.dialect == "sqlite":
-        return f"strftime('{dict(year='%Y', month='%m')[part]}', {field.sql})"
+        return f"strftime('{_SQLITE_DATE_PARTS[part]}', {field.sql})"
     return f"{part}({field.sql})"
 
 
@@ -133,7 +150,8 @@ def round_number(value: float) -> int | float:
 
 
 def _predicate(scope: Scope, field: Field, rest: str) -> str:
-    return scope.say(f"whose {field.phrase} is", f"where the {field.phrase} is", f"with {field.phrase}") + f" {rest}"
+    lead = scope.say("whose {} is", "where the {} is", "with {}", "for which the {} is", "having {}")
+    return f"{lead.format(field.phrase)} {rest}"
 
 
 def _shown(scope: Scope, value: object) -> str:

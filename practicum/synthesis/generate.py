@@ -69,7 +69,13 @@ def synthesize(database: Database, sizes: settings.Synthesize, limits: settings.
 
 
 def _fill(
-    part: str, size: int, entities: list[Entity], dialect: Dialect, sandbox: Sandbox, seed: int, advance: Callable[[], None]
+    part: str,
+    size: int,
+    entities: list[Entity],
+    dialect: Dialect,
+    sandbox: Sandbox,
+    seed: int,
+    advance: Callable[[], None],
 ) -> Synthesis:
     made = Synthesis()
     seen: set[str] = set()
@@ -97,7 +103,15 @@ def _fill(
             reference = {"sql": query.sql, "ordered": query.limit > 1}
             split = "test" if part == "novel" else part
             yield Problem(
-                identity, "sql", question, reference, category, query.difficulty, split, query.composition, part == "novel"
+                identity,
+                "sql",
+                question,
+                reference,
+                category,
+                query.difficulty,
+                split,
+                query.composition,
+                part == "novel",
             )
 
     sources = [problems_of(category) for category in CATEGORIES]

@@ -16,6 +16,7 @@ _AGGREGATES = {
     "max": ("highest", "largest", "maximum"),
     "min": ("lowest", "smallest", "minimum"),
 }
+_NUMBER_WORDS = {1: "one", 2: "two", 3: "three", 5: "five"}
 _MAX_LISTED_TABLE_ROWS = 10_000  # in a larger table few filters leave a short list
 
 
@@ -28,18 +29,20 @@ def lookup(scope: Scope) -> Draft:
 
 
 def filtering(scope: Scope) -> Draft:
-    return _count_or_list(scope, conditions.some(scope, 0, 3, 2))
+    return _count_or_list(scope, conditions.some(scope, 0, 2, 2, 2))
 
 
 def aggregate(scope: Scope) -> Draft:
-    return _aggregated(scope, conditions.some(scope, 1, 5, 1))
+    return _aggregated(scope, conditions.some(scope, 1, 4, 4, 1))
 
 
 def grouping(scope: Scope, through: Link | None = None) -> Draft:
     group = scope.field(lambda a: a.groupable or (through and a.names_a_row), through)
-    where = conditions.some(scope, 3, 2)
+    where = conditions.some(scope, 2, 3, 1)
     if scope.rng.random() < 0.25:
-        size = conditions.round_number(int(scope.entity.table.rows / group.attribute.column.distinct * scope.rng.random()))
+        size = conditions.round_number(
+            int(scope.entity.table.rows / group.attribute.column.distinct * scope.rng.random())
+        )
         question = scope.say(
             f"Which {group.phrase} values have more than {size} {scope.rows(where)}?",
             f"List each {group.phrase} that has over {size} {scope.rows(where)}.",
@@ -50,6 +53,7 @@ def grouping(scope: Scope, through: Link | None = None) -> Draft:
         f"For each {group.phrase}, what is the {words}?",
         f"Show each {group.phrase} with its {words}.",
         f"Per {group.phrase}, give the {words}.",
+        f"Break down the {words} by {group.phrase}.",
     )
     return question, scope.query([group.sql, sql], where, group=group.sql)
 
@@ -58,19 +62,23 @@ def ranking(scope: Scope) -> Draft:
     direction = scope.say("desc", "desc", "asc")
     extreme = scope.say(*_AGGREGATES["max" if direction == "desc" else "min"][:2])
     limit = scope.pick([1, 1, 1, 2, 3, 5])
+    number = scope.say(str(limit), _NUMBER_WORDS[limit])
     in_order = f", {extreme} first" if limit > 1 else ""
     if scope.rng.random() < 0.5:
-        shown, measure = scope.field(lambda a: a.names_a_row or a.column.kind == "text"), scope.field(lambda a: a.measure)
-        where, rank_by, group = conditions.some(scope, 3, 2), measure.sql, ""
-        rows = f"{scope.entity.one} that has" if limit == 1 else f"{limit} {scope.entity.many} that have"
+        shown, measure = (
+            scope.field(lambda a: a.names_a_row or a.column.kind == "text"),
+            scope.field(lambda a: a.measure),
+        )
+        where, rank_by, group = conditions.some(scope, 2, 3, 1), measure.sql, ""
+        rows = f"{scope.entity.one} that has" if limit == 1 else f"{number} {scope.entity.many} that have"
         question = _ask(scope, f"the {shown.phrase} of the {rows} the {extreme} {measure.phrase}{in_order}")
         if where:
-            question = f"Among {scope.rows(where)}, {question[0].lower()}{question[1:]}"
+            question = _among(scope, where, question)
     else:
         shown = scope.field(lambda a: a.categorical and not a.column.missing)
-        where, group = conditions.some(scope, 3, 2), shown.sql
+        where, group = conditions.some(scope, 2, 3), shown.sql
         rank_by, words = _statistic(scope, where, ("avg", "sum"))
-        which = f"{shown.phrase} has" if limit == 1 else f"{limit} {shown.phrase} values have"
+        which = f"{shown.phrase} has" if limit == 1 else f"{number} {shown.phrase} values have"
         question = f"{scope.say('Which', 'What')} {which} the {extreme} {words}{in_order}?"
     if scope.dialect == "sqlite" and direction == "asc":
         direction += " nulls last"
@@ -78,22 +86,22 @@ def ranking(scope: Scope) -> Draft:
 
 
 def distinct(scope: Scope) -> Draft:
-    return _different(scope, scope.field(lambda a: a.categorical), conditions.some(scope, 1, 4))
+    return _different(scope, scope.field(lambda a: a.categorical), conditions.some(scope, 1, 4, 2))
 
 
 def dates(scope: Scope) -> Draft:
-    return _count_or_aggregate(scope, [conditions.dated(scope), *conditions.some(scope, 3, 1)])
+    return _count_or_aggregate(scope, [conditions.dated(scope), *conditions.some(scope, 2, 2, 1)])
 
 
 def missing_values(scope: Scope) -> Draft:
-    return _count_or_list(scope, [conditions.missing(scope), *conditions.some(scope, 1, 2)])
+    return _count_or_list(scope, [conditions.missing(scope), *conditions.some(scope, 2, 3, 1)])
 
 
 def join(scope: Scope) -> Draft:
     link = scope.join(scope.entity.parents)
     if scope.rng.random() < 0.15:
         return grouping(scope, link)
-    return _count_or_aggregate(scope, [conditions.simple(scope, link), *conditions.some(scope, 4, 1)])
+    return _count_or_aggregate(scope, [conditions.simple(scope, link), *conditions.some(scope, 1, 1)])
 
 
 def two_hops(scope: Scope) -> Draft:
@@ -113,7 +121,7 @@ def negation(scope: Scope) -> Draft:
         return _count_or_list(scope, [conditions.has_child(scope, negated=True)])
     # Whether "is not X" includes missing values is open to argument, so such columns are left out.
     excluded = conditions.differs(scope, scope.field(lambda a: a.categorical and not a.column.missing))
-    return _count_or_aggregate(scope, [excluded, *conditions.some(scope, 3, 1)])
+    return _count_or_aggregate(scope, [excluded, *conditions.some(scope, 2, 2, 1)])
 
 
 def set_operation(scope: Scope) -> Draft:
@@ -128,13 +136,15 @@ def set_operation(scope: Scope) -> Draft:
         ]
     )
     question = scope.say(f"Which {field.phrase} values occur {among}?", f"List each {field.phrase} found {among}.")
-    return question, scope.query([field.sql], [first], set_operation=operation, other=scope.query([field.sql], [second]))
+    return question, scope.query(
+        [field.sql], [first], set_operation=operation, other=scope.query([field.sql], [second])
+    )
 
 
 def subquery(scope: Scope) -> Draft:
     if scope.rng.random() < 0.5:
         return _count_or_list(scope, [conditions.has_child(scope, negated=False)])
-    return _count_or_list(scope, [conditions.against_all_rows(scope), *conditions.some(scope, 2, 1)])
+    return _count_or_list(scope, [conditions.against_all_rows(scope), *conditions.some(scope, 1, 1)])
 
 
 CATEGORIES: dict[str, Callable[[Scope], Draft]] = {
@@ -156,14 +166,19 @@ CATEGORIES: dict[str, Callable[[Scope], Draft]] = {
 
 def _ask(scope: Scope, thing: str, plural: bool = False) -> str:
     verb = "are" if plural else "is"
-    return scope.say(f"What {verb} {thing}?", f"Find {thing}.", f"Give me {thing}.", f"Show {thing}.", f"I need {thing}.")
+    return scope.say(
+        f"What {verb} {thing}?", f"Find {thing}.", f"Give me {thing}.", f"Show {thing}.", f"Tell me {thing}."
+    )
 
 
 def _count(scope: Scope, where: Sequence[Condition]) -> Draft:
     rows = scope.rows(where)
     filters = rows.removeprefix(scope.entity.many)
     question = scope.say(
-        f"How many {scope.entity.many} are there{filters}?", f"Count the {rows}.", _ask(scope, f"the number of {rows}")
+        f"How many {scope.entity.many} are there{filters}?",
+        f"Count the {rows}.",
+        _ask(scope, f"the number of {rows}"),
+        f"Look at the {rows}. How many are there?",
     )
     return question, scope.query(["count(*)"], where)
 
@@ -181,20 +196,30 @@ def _count_or_aggregate(scope: Scope, where: Sequence[Condition]) -> Draft:
 
 
 def _aggregated(scope: Scope, where: Sequence[Condition]) -> Draft:
-    sql, words = _measure(scope, where, tuple(_AGGREGATES))
-    return _ask(scope, f"the {words}"), scope.query([sql], where)
+    measures = [_measure(scope, tuple(_AGGREGATES)) for _ in range(scope.pick([1, 1, 1, 1, 2]))]
+    wanted, rows, plural = " and ".join(f"the {words}" for _, words in measures), scope.rows(where), len(measures) > 1
+    question = scope.say(
+        _ask(scope, f"{wanted} {scope.say('of', 'for', 'across')} {rows}", plural),
+        _among(scope, where, _ask(scope, wanted, plural)),
+    )
+    return question, scope.query([sql for sql, _ in measures], where)
 
 
-def _measure(scope: Scope, where: Sequence[Condition], functions: Sequence[str]) -> tuple[str, str]:
+def _among(scope: Scope, where: Sequence[Condition], question: str) -> str:
+    """Puts the filters before the question."""
+    return f"{scope.say('Among', 'For', 'Considering')} {scope.rows(where)}, {question[0].lower()}{question[1:]}"
+
+
+def _measure(scope: Scope, functions: Sequence[str]) -> tuple[str, str]:
     field, function = scope.field(lambda a: a.amount), scope.pick(functions)
-    rows = f"{scope.say('of', 'for', 'across')} {scope.rows(where)}"
-    return f"{function}({field.sql})", f"{scope.say(*_AGGREGATES[function])} {field.phrase} {rows}"
+    return f"{function}({field.sql})", f"{scope.say(*_AGGREGATES[function])} {field.phrase}"
 
 
 def _statistic(scope: Scope, where: Sequence[Condition], functions: Sequence[str] = (*_AGGREGATES,)) -> tuple[str, str]:
     if scope.rng.random() < 0.45:
         return "count(*)", f"{scope.say('number', 'count')} of {scope.rows(where)}"
-    return _measure(scope, where, functions)
+    sql, words = _measure(scope, functions)
+    return sql, f"{words} {scope.say('of', 'for', 'across')} {scope.rows(where)}"
 
 
 def _different(scope: Scope, field: Field, where: Sequence[Condition]) -> Draft:
@@ -203,7 +228,11 @@ def _different(scope: Scope, field: Field, where: Sequence[Condition]) -> Draft:
     if scope.rng.random() < 0.55:
         question = scope.say(f"How many {values} are there among {rows}?", f"Count the {values} of {rows}.")
         return question, scope.query([f"count(distinct {field.sql})"], where)
-    question = scope.say(f"List the {values} of {rows}.", _ask(scope, f"the {values} among {rows}", plural=True))
+    question = scope.say(
+        f"List the {values} of {rows}.",
+        _ask(scope, f"the {values} among {rows}", plural=True),
+        f"List the {field.phrase} of {rows}, without repeats.",
+    )
     return question, scope.query([field.sql], where, distinct=True)
 
 

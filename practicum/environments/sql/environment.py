@@ -21,7 +21,9 @@ class SqlEnvironment:
         self.schema = database.schema()
         self.sandbox = Sandbox(database, limits)
         self.preview_rows = limits.preview_rows
-        self.instructions = f"Query these tables, then say Done. Your last result is the answer.\n{self.schema.describe()}"
+        self.instructions = (
+            f"Query these tables, then say Done. Your last result is the answer.\n{self.schema.describe()}"
+        )
         parameters = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
         description = f"Run a {_DIALECT_NAMES[self.schema.dialect]} query."
         self.tools: list[Tool] = [

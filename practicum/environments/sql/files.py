@@ -1,7 +1,10 @@
 """Loads CSV and Parquet files into DuckDB tables."""
 
+import csv
 import re
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -35,25 +38,28 @@ def load_file(connection: duckdb.DuckDBPyConnection, table: str, file: Path) -> 
             connection.execute(f"create table {quote(table)} as from read_parquet({path}, hive_partitioning = false)")
         else:
             _load_csv(connection, table, path, file)
-    except duckdb.Error as error:
+    except (duckdb.Error, csv.Error) as error:
         cause = " ".join(str(error).splitlines()[:3])
-        raise PracticumError(f"Cannot read {file}: {cause}\nRepair it, or save it again as UTF-8 CSV.") from None
+        raise PracticumError(f"Cannot read {file}: {cause}\nSave it as UTF-8, with a header and rows of one length.") from None
 
 
 def _load_csv(connection: duckdb.DuckDBPyConnection, table: str, path: str, file: Path) -> None:
-    def sniff(options: list[str]) -> tuple[int, str, str]:
-        query = f"select Columns, Delimiter, concat(DateFormat, ' ', TimestampFormat) from sniff_csv({', '.join(options)})"
-        ((columns, delimiter, formats),) = connection.execute(query).fetchall()
-        return sum(column["type"] != "VARCHAR" for column in columns), delimiter, formats
+    def sniff(fields: str, *options: str) -> Any:
+        return connection.execute(f"select {fields} from sniff_csv({', '.join([path, *options])})").fetchall()[0]
 
-    options = [path, "header = true", "sample_size = -1"]
-    typed, delimiter, formats = sniff(options)
+    delimiter, width = sniff("Delimiter, len(Columns)", "null_padding = true", "comment = ''")
+    # Left to itself, DuckDB would also pass over leading rows of data that are shorter than later ones.
+    with file.open(encoding="utf-8-sig", errors="replace", newline="") as text:
+        titles = takewhile(lambda row: not any(cell.strip() for cell in row[width > 1 :]), csv.reader(text, delimiter=delimiter))
+        skip = sum(1 for _ in titles)
+    layout = [f"delim = {literal(delimiter)}", f"skip = {skip}", "header = true", "comment = ''", "sample_size = -1"]
     # `NA` may be Namibia, and `1,5` a list. A convention holds only if it turns a text column into a typed one.
-    markers, commas = [_MISSING_MARKERS], [_DECIMAL_COMMA]
-    for convention in [markers, commas, markers + commas] if delimiter == ";" else [markers]:
-        found, _, found_formats = sniff(options[:3] + convention)
-        if found > typed:
-            options, typed, formats = options[:3] + convention, found, found_formats
+    conventions = [[], [_MISSING_MARKERS]]
+    conventions += [[*convention, _DECIMAL_COMMA] for convention in conventions if delimiter == ";"]
+    typed = "len([c for c in Columns if c.type != 'VARCHAR']), concat(DateFormat, ' ', TimestampFormat)"
+    readings = [(*sniff(typed, *layout, *convention), convention) for convention in conventions]
+    _, formats, convention = max(readings, key=lambda reading: reading[0])
+    options = [path, *layout, *convention]
     reader = f"read_csv({', '.join(options)}, hive_partitioning = false)"
     connection.execute(f"create table {quote(table)} as from {reader}")
     types = {name: kind for name, kind, *_ in connection.execute(f"describe {quote(table)}").fetchall()}

@@ -37,7 +37,9 @@ def same_value(left: Any, right: Any) -> bool:
 def _same_rows(left: Rows, right: Rows, ordered: bool) -> bool:
     if not ordered:
         left, right = sorted(left, key=_sort_key), sorted(right, key=_sort_key)
-    return all(same_value(a, b) for one, other in zip(left, right, strict=True) for a, b in zip(one, other, strict=True))
+    return all(
+        same_value(a, b) for one, other in zip(left, right, strict=True) for a, b in zip(one, other, strict=True)
+    )
 
 
 def _sort_key(row: Sequence[Any]) -> tuple[list[str], list[float], list[float]]:

@@ -25,7 +25,9 @@ def write_perturbed(database: Database, schema: Schema) -> None:
             referenced = schema.referenced_columns(table)
             stride = 1 if referenced else math.ceil(table.rows / _MAX_ROWS) or 1
             numbered = f"select row_number() over () - 1 as {_ROW}, * from source.{quote(table.name)}"
-            connection.execute(f'create temp table "practicum pool" as select * from ({numbered}) where {_ROW} % {stride} = 0')
+            connection.execute(
+                f'create temp table "practicum pool" as select * from ({numbered}) where {_ROW} % {stride} = 0'
+            )
             connection.execute(f'update "practicum pool" set {_ROW} = {_ROW} / {stride}')
             if sqlite:
                 connection.execute(f'create index "practicum index" on "practicum pool"({_ROW})')

@@ -75,7 +75,9 @@ def _copy_sqlite(source: Path, target: Path) -> _Declared:
     with closing(connect_sqlite(source, read_only=True)) as original, closing(connect_sqlite(target)) as copy:
         original.backup(copy)
         copy.execute("pragma journal_mode = delete")  # a WAL database grows side files even when only read
-        listed = "select name from pragma_table_list where schema = 'main' and type = 'table' and name not glob 'sqlite_*'"
+        listed = (
+            "select name from pragma_table_list where schema = 'main' and type = 'table' and name not glob 'sqlite_*'"
+        )
         for (table,) in copy.execute(listed).fetchall():
             key = copy.execute("select name from pragma_table_info(?) where pk order by pk", [table])
             declared.primary_keys[table] = tuple(name for (name,) in key)
@@ -116,7 +118,9 @@ def _describe(connection: Connection, dialect: Dialect, table: str, primary_key:
         ((distinct, present),) = connection.execute(counts).fetchall()
         spelt = _spell(connection, name)
         unique = distinct == rows > 0
-        columns.append(Column(name=name, sql=spelt, kind=kind, distinct=distinct, missing=rows - present, unique=unique))
+        columns.append(
+            Column(name=name, sql=spelt, kind=kind, distinct=distinct, missing=rows - present, unique=unique)
+        )
     return Table(name=table, sql=_spell(connection, table), rows=rows, columns=tuple(columns), primary_key=primary_key)
 
 

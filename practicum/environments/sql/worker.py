@@ -91,7 +91,9 @@ def main() -> None:
         # The parent enforces the limit. Should it be killed first, the alarm ends this process.
         signal.setitimer(signal.ITIMER_REAL, config["seconds"] + 1)
         try:
-            reply = json.dumps(run(connections[index], query, config["max_rows"], config["max_join_rows"]), default=_plain)
+            reply = json.dumps(
+                run(connections[index], query, config["max_rows"], config["max_join_rows"]), default=_plain
+            )
             if len(reply) > _MAX_REPLY_BYTES:
                 raise Refused("the result is too large")
         except (MemoryError, duckdb.OutOfMemoryException):

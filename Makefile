@@ -1,0 +1,35 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+READY := .venv/.installed
+
+.PHONY: run test test-full lint install lock
+
+run: $(READY)
+	dvc repro
+
+test: $(READY)
+	pytest -m "not slow"
+
+test-full: $(READY)
+	pytest
+
+lint: $(READY)
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports
+
+install: $(READY)
+
+$(READY): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12), (3, 13)))' || \
+		{ echo "Practicum needs Python 3.11, 3.12 or 3.13. Install one, then: make $(MAKECMDGOALS) PYTHON=python3.11"; exit 1; }
+	@test -x .venv/bin/pip || $(PYTHON) -m venv .venv || \
+		{ echo "$(PYTHON) cannot make a virtual environment. On Debian or Ubuntu: apt install python3-venv"; exit 1; }
+	.venv/bin/pip install --quiet --constraint requirements.lock --editable ".[dev]" || \
+		{ echo "The install failed. If pip tried to build a package, install a C++ compiler" \
+			"(apt install build-essential python3-dev, or xcode-select --install) and run this again."; exit 1; }
+	@touch $@
+
+lock:
+	.venv/bin/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock

@@ -1,0 +1,54 @@
+import pytest
+import torch
+from hypothesis import settings as hypothesis_settings
+from transformers import AutoModelForCausalLM
+
+from practicum.environments.sql.environment import SqlEnvironment
+from practicum.environments.sql.snapshot import take_snapshot
+from practicum.policy.model import load_policy
+from practicum.rollout.episodes import Rollouts
+from practicum.rollout.sampler import TreeSampler
+from tests.support import LIMITS, make_model, make_tokenizer, write_shop
+
+hypothesis_settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("quick")
+torch.set_num_threads(1)  # quicker for tiny models; the pipeline tests use every core
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder, tokenizer = tmp_path_factory.mktemp("model"), make_tokenizer()
+    tokenizer.save_pretrained(folder)
+    make_model(len(tokenizer)).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return write_shop(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(scope="session")
+def database(shop, tmp_path_factory):
+    return take_snapshot(shop, tmp_path_factory.mktemp("database"))
+
+
+@pytest.fixture(scope="session")
+def environment(database):
+    with SqlEnvironment(database, LIMITS) as opened:
+        yield opened
+
+
+@pytest.fixture
+def policy(model_folder, environment):
+    return load_policy(model_folder, environment.tools, "fp32")
+
+
+@pytest.fixture
+def stock_model(model_folder):
+    return AutoModelForCausalLM.from_pretrained(model_folder, attn_implementation="eager")
+
+
+@pytest.fixture
+def rollouts(policy, environment):
+    return Rollouts(policy, environment, TreeSampler(policy, concurrent=16))

@@ -1,0 +1,125 @@
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from practicum.environments.sql.sandbox import Sandbox
+from practicum.environments.sql.snapshot import take_snapshot
+from practicum.errors import PracticumError
+from tests.support import LIMITS, shared_data
+
+CLEAN = "code,price,sold\n007,1.5,2024-01-13\n010,,2024-02-01\n"
+ROWS = [["007", 1.5, "2024-01-13"], ["010", None, "2024-02-01"]]
+
+
+def links(database):
+    return {(join.child, join.column, join.parent, join.key) for join in database.schema().joins}
+
+
+def rows_of(tmp_path, content, name="t.csv"):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    database = take_snapshot(tmp_path / "in", tmp_path / "out")
+    with Sandbox(database, LIMITS) as sandbox:
+        return sandbox.run(f"select * from {database.schema().tables[0].sql}").rows
+
+
+def test_joins_are_inferred_from_values_and_names(database):
+    assert links(database) == {
+        ("customers", "home", "regions", "code"),
+        ("orders", "customer_id", "customers", "id"),
+        ("orders", "product_id", "products", "product_id"),
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace("\n0", "\n\n0") + ",,\n",
+        "Sales report\n\n" + CLEAN,
+        "Sales report,,\n,,\n" + CLEAN,
+        CLEAN.replace("2024-01-13", "13/01/2024").replace("2024-02-01", "01/02/2024"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
+    assert rows_of(tmp_path, content) == ROWS
+
+
+def test_awkward_names_and_a_country_called_na(tmp_path):
+    assert rows_of(tmp_path, "order,prix é\nNA,1\nZA,2\n", "it's [my] data.CSV") == [["NA", 1], ["ZA", 2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,sold\n1,01/02/2024\n2,03/04/2024\n", "day-first or month-first"),
+        ("a,b\ncafé,1\n".encode("latin-1"), "UTF-8"),
+        ("a,b\n", "no table with any rows"),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9,10\n11,12,13\n", r"t\.csv"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_the_cause(tmp_path, content, message):
+    with pytest.raises(PracticumError, match=message):
+        rows_of(tmp_path, content)
+
+
+def test_unusable_sources_are_refused(tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "notes.db").write_text("not a database")
+    (tmp_path / "cut.sqlite").write_bytes(b"SQLite format 3\0" + b"x" * 200)
+    causes = {
+        "absent": "does not exist",
+        "empty": "holds no CSV",
+        "notes.db": "is not a SQLite",
+        "cut.sqlite": "Cannot use",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(PracticumError, match=cause):
+            take_snapshot(tmp_path / name, tmp_path / "out")
+
+
+@pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
+def test_declared_keys_are_used_and_the_source_is_untouched(tmp_path, connect):
+    source = tmp_path / "in" / "source.db"
+    source.parent.mkdir()
+    with closing(connect(source)) as connection:
+        connection.execute('create table "group" (k integer primary key, label text)')
+        connection.execute('create table item (n integer, owner integer references "group" (k))')
+        connection.execute("""insert into "group" values (1, 'a'), (2, 'b')""")
+        connection.execute("insert into item values (5, 1), (6, 1), (7, 2)")
+        connection.commit()
+    before = source.read_bytes()
+    schema = take_snapshot(source, tmp_path / "out").schema()
+    assert schema.describe() == '"group"(k, label)\nitem(n, owner -> "group".k)'
+    assert schema.dialect == ("sqlite" if connect is sqlite3.connect else "duckdb")
+    assert source.read_bytes() == before and list(source.parent.iterdir()) == [source]
+
+
+def test_parquet_gives_the_same_schema_as_csv(shop, database, tmp_path):
+    for file in shop.iterdir():
+        duckdb.read_csv(str(file)).write_parquet(str(tmp_path / f"{file.stem}.parquet"))
+    assert take_snapshot(tmp_path, tmp_path / "out").schema() == database.schema()
+
+
+def test_the_perturbed_copy_keeps_its_joins_and_changes_its_values(environment):
+    def both(query):
+        return [environment.sandbox.run(query, perturbed).rows for perturbed in (False, True)]
+
+    assert both("select count(*) from orders anti join customers on customer_id = customers.id") == [[[0]], [[0]]]
+    assert both("select count(distinct name) from customers") == [[[40]], [[40]]]
+    assert both("select count(*) from orders") == [[[300]], [[240]]]
+    original, perturbed = both("select price from products order by product_id")
+    assert sum(a != b for a, b in zip(original, perturbed, strict=True)) > 20
+
+
+def test_northwind_opens_with_its_spaced_name_and_empty_tables(tmp_path):
+    database = take_snapshot(shared_data("northwind/northwind.sqlite"), tmp_path)
+    assert ("Order Details", "OrderID", "Orders", "OrderID") in links(database)
+    assert database.schema().table("Orders").column("OrderDate").kind == "date"
+    assert len(database.schema().tables) == 13

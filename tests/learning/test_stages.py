@@ -1,0 +1,177 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from practicum.errors import PracticumError
+from practicum.learning.checkpoints import Checkpoints
+from practicum.learning.learner import Learner
+from practicum.learning.losses import likelihood
+from practicum.learning.rl import RlTrainer, informative_groups
+from practicum.learning.samples import samples_of
+from practicum.learning.sft import train_sft
+from practicum.policy.model import load_policy
+from practicum.records import Origin, Status
+from practicum.rollout.episodes import Rollouts
+from practicum.rollout.sampler import TreeSampler
+from practicum.settings import RlStage, Sft
+from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, says
+
+LETTERS = [problem(letter, question=letter) for letter in "abcd"]
+SFT = Sft(epochs=2, batch_episodes=2, learning_rate=1e-3, warmup_share=0.3, decay_share=0.5)
+RL = RlStage(
+    **{"after": "sft", "pool": "all", "steps": 60, "problems_per_step": 4, "group_size": 16, "updates_per_step": 2},
+    **{
+        "max_turns": 2,
+        "max_tokens": 3,
+        "temperature": 1,
+        "learning_rate": 1e-3,
+        "warmup_share": 0.1,
+        "decay_share": 0.3,
+    },
+    **{"clip_low": 0.2, "clip_high": 0.28, "kl_weight": 0, "settled_tail": 0.01, "validate_every": 2, "validation_problems": 100},
+)
+
+
+class Killed(Exception):
+    pass
+
+
+def kill_at(step):
+    def log(row):
+        if row["step"] == step:
+            raise Killed
+
+    return log
+
+
+def weights(policy):
+    return torch.nn.utils.parameters_to_vector(policy.model.parameters()).detach()
+
+
+def untimed(history):
+    return [{key: value for key, value in row.items() if "seconds" not in key} for row in history]
+
+
+def toy(folder, tools):
+    policy = load_policy(folder, tools, "fp32")
+    return Learner(policy, 4096), Rollouts(policy, EchoEnvironment(tools), TreeSampler(policy, 64))
+
+
+@pytest.fixture(scope="module")
+def guesser(model_folder, environment, tmp_path_factory):
+    """A model that replies with one of the four letters at random."""
+    learner, rollouts = toy(model_folder, environment.tools)
+    pairs = [(task, says(content=letter)) for task in LETTERS for letter in "abcd"]
+    samples = [s for task, reply in pairs for s in samples_of(rollouts.script(task, [reply], TURNS, Origin.REFERENCE))]
+    for _ in range(40):
+        learner.update(samples, likelihood, 3e-3)
+    learner.policy.export(folder := tmp_path_factory.mktemp("guesser"))
+    return folder
+
+
+@pytest.fixture
+def checkpoints(tmp_path):
+    return Checkpoints(tmp_path, "key", every_seconds=1e9)
+
+
+def test_rl_learns_a_toy_problem(guesser, environment, checkpoints):
+    history = RlTrainer(*toy(guesser, environment.tools), RL, 0).train(LETTERS, LETTERS, checkpoints).history
+    assert history[0]["reward"] < 0.4 and history[-1]["reward"] > 0.85 and history[-1]["validation"] == 1
+    assert all(row.get("sampler_gap", 0) < 1e-4 for row in history)  # each step samples from the new weights
+    assert any(row.get("clipped") for row in history)
+
+
+def test_pitfall_16_a_stage_with_only_constant_groups_ends_with_its_weights_unchanged(
+    model_folder, environment, checkpoints
+):
+    learner, rollouts = toy(model_folder, environment.tools)
+    before = weights(learner.policy)
+    state = RlTrainer(learner, rollouts, RL.model_copy(update={"steps": 2}), 0).train(LETTERS, LETTERS, checkpoints)
+    assert [row["informative_groups"] for row in state.history] == [0, 0]
+    assert torch.equal(weights(learner.policy), before)
+
+
+def test_the_missed_pool_holds_only_what_the_starting_model_gets_wrong(guesser, environment, checkpoints):
+    learner, rollouts = toy(guesser, environment.tools)
+    config = RL.model_copy(update={"steps": 1, "pool": "missed"})
+    problems = [replace(task, id=f"{task.id}{copy}") for task in LETTERS for copy in range(4)]
+    reply = next(rollouts.sample(LETTERS[:1], config)).calls[0].message["content"]
+    problems += [problem(f"solved{copy}", question=reply) for copy in range(4)]
+    missed = {episode.problem_id for episode in rollouts.sample(problems, config) if not episode.solved}
+    pool = RlTrainer(learner, rollouts, config, 0).train(problems, LETTERS, checkpoints).pool
+    assert len(pool) == 4 and set(pool) <= missed
+
+
+def test_a_stage_that_gets_clearly_worse_keeps_its_best_step(guesser, environment, checkpoints):
+    learner, rollouts = toy(guesser, environment.tools)
+    validation = [replace(task, id=f"{task.id}{copy}") for task in LETTERS for copy in range(5)]
+
+    def ruin(row):
+        if row["step"] == RL.steps - 1:
+            learner.policy.model.lm_head.weight.data.zero_()
+
+    state = RlTrainer(learner, rollouts, RL, 0).train(LETTERS, validation, checkpoints, ruin)
+    assert state.history[-1]["validation"] == 0 and state.kept_step == RL.steps - 2
+    assert all(episode.solved for episode in rollouts.sample(LETTERS, RL))
+
+
+def test_a_fault_is_left_out_of_its_groups_baseline(guesser, environment, monkeypatch):
+    learner, rollouts = toy(guesser, environment.tools)
+    right, wrong = (rollouts.script(LETTERS[0], [says(content=text)], TURNS, Origin.POLICY) for text in "ab")
+    right.calls[0].logprobs = [-1.0] * len(right.calls[0].tokens)
+    fault = replace(wrong, status=Status.GRADER_FAULT, rewards={}, fault="broken")
+    assert len(informative_groups([right, wrong])) == 1
+    monkeypatch.setattr(rollouts, "sample", lambda *_: [right, right, fault])
+    row = RlTrainer(learner, rollouts, RL, 0).step(LETTERS[:1], 1)
+    assert (row["reward"], row["faults"], row["informative_groups"]) == (1, 1, 0)
+
+
+def test_pitfall_21_rl_resumes_from_any_step_to_the_same_weights(guesser, environment, tmp_path):
+    config = RL.model_copy(update={"steps": 5, "problems_per_step": 2, "kl_weight": 0.1})
+
+    def run(key, log=lambda row: None):
+        learner, rollouts = toy(guesser, environment.tools)
+        trainer = RlTrainer(Learner(learner.policy, 4096, keep_reference=True), rollouts, config, 0)
+        state = trainer.train(LETTERS, LETTERS, Checkpoints(tmp_path, key, every_seconds=0), log)
+        return weights(learner.policy), untimed(state.history)
+
+    unbroken, history = run("unbroken")
+    for step in range(1, 6):
+        with pytest.raises(Killed):
+            run(str(step), kill_at(step))
+        repeated = []
+        resumed, resumed_history = run(str(step), repeated.append)
+        assert torch.equal(resumed, unbroken) and resumed_history == history
+        assert [row["step"] for row in repeated] == list(range(step, 6))
+
+
+def test_pitfall_21_sft_resumes_from_any_step_to_the_same_weights(rollouts, model_folder, environment, tmp_path):
+    episodes = [rollouts.script(problem(), [says(f"select {i}"), DONE], TURNS, Origin.REFERENCE) for i in range(5)]
+
+    def run(key, log=lambda row: None):
+        learner, _ = toy(model_folder, environment.tools)
+        history = train_sft(learner, episodes, SFT, 0, Checkpoints(tmp_path, key, every_seconds=0), log)
+        return weights(learner.policy), untimed(history)
+
+    unbroken, history = run("unbroken")
+    assert len(history) == 6 and history[-1]["loss"] < history[0]["loss"]
+    for step in range(1, 7):
+        with pytest.raises(Killed):
+            run(str(step), kill_at(step))
+        resumed, resumed_history = run(str(step))
+        assert torch.equal(resumed, unbroken) and resumed_history == history
+    assert [folder.name for folder in tmp_path.iterdir()] == ["6"]  # checkpoints of other inputs are gone
+
+
+def test_sft_does_not_learn_the_turn_that_drew_an_error(rollouts, stock_model, checkpoints):
+    episode = rollouts.script(problem(), [says("oops"), says("select 1"), DONE], TURNS, Origin.EDITED)
+    expected = -flat_logprobs(stock_model, samples_of(episode)[0])[len(episode.calls[0].tokens) :].mean()
+    history = train_sft(Learner(rollouts.policy, 4096), [episode], SFT, 0, checkpoints)
+    assert history[0]["loss"] == pytest.approx(expected.item(), abs=1e-5)
+
+
+def test_pitfall_7_sft_with_no_token_to_train_on_raises(rollouts, checkpoints):
+    only_errors = rollouts.script(problem(), [says("oops")] * 4, TURNS, Origin.EDITED)
+    with pytest.raises(PracticumError, match="No curated episode"):
+        train_sft(Learner(rollouts.policy, 4096), [only_errors], SFT, 0, checkpoints)

@@ -1,0 +1,39 @@
+import shutil
+import subprocess
+import sys
+
+from practicum.operations.code_hash import code_hash
+from tests.support import ROOT
+
+
+def test_a_users_module_counts_and_its_comments_do_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/flow.py").write_text("def run():\n    from . import helper\n")
+
+    def hash_with(source):
+        (tmp_path / "mine/helper.py").write_text(source)
+        return code_hash("mine.flow")
+
+    assert hash_with("x = 1") == hash_with("# why\nx = (1)\n") != hash_with("x = 2")
+
+
+def test_library_code_reruns_only_the_stages_that_use_it(tmp_path):
+    for folder in ("practicum", "flows", "tasks"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    stages = ["synthesize", "collect", "curate", "sft", "rl", "evaluate", "report"]
+    script = f"from practicum.operations.code_hash import code_hash as h; print(*(h('flows.' + s) for s in {stages}))"
+
+    def hashes():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
+
+    def changed_by(file):
+        before = hashes()
+        with (tmp_path / "practicum" / file).open("a") as source:
+            source.write("\nEDITED = 1\n")
+        return [stage for stage, old, new in zip(stages, before, hashes(), strict=True) if old != new]
+
+    assert changed_by("learning/advantages.py") == ["rl"]
+    assert changed_by("learning/learner.py") == ["sft", "rl"]
+    assert changed_by("synthesis/questions.py") == ["synthesize"]
+    assert changed_by("evaluation/report.html.jinja") == ["report"]

@@ -1,0 +1,58 @@
+import re
+import typing
+
+import pytest
+from pydantic import BaseModel
+
+from practicum.errors import PracticumError
+from practicum.settings import Settings, load_settings
+from tests.support import ROOT
+
+PARAMS = (ROOT / "params.yaml").read_text()
+
+
+def load(tmp_path, text):
+    (tmp_path / "params.yaml").write_bytes(text.encode())
+    return load_settings(tmp_path / "params.yaml")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("  epochs:", "  epoks:", r"sft.epoks is not a setting: did you mean sft.epochs\?$"),
+        ("seed: 0", "seed: 0\ncolour: red", "colour is not a setting: remove it"),
+        ("seed: 0", "", "seed is missing"),
+        ("epochs: 1", "epochs: 0", "sft.epochs is 0: .* greater than or equal to 1"),
+        ("epochs: 1", "epochs: true", "sft.epochs is True"),
+        ("precision: auto", "precision: int8", "compute.precision is 'int8': .*'fp32'"),
+        ("after: sft", "after: hard", "rl.broad.after is 'hard': set it to one of base, sft$"),
+        ("  broad:", "  final:", "rl.final: rename it"),
+        ("seed: 0", "seed: [", "Cannot read"),
+        ("seed: 0", "seed: 0\nseed: 1", "duplicate key"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_fix(tmp_path, old, new, message):
+    with pytest.raises(PracticumError, match=message):
+        load(tmp_path, PARAMS.replace(old, new, 1))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(PracticumError, match=r"Cannot read .*params\.yaml"):
+        load_settings(tmp_path / "params.yaml")
+
+
+def test_windows_line_ends_and_short_exponents_read_the_same(tmp_path):
+    typed = "\ufeff" + PARAMS.replace(".0e-", "e-").replace("\n", "\r\n")
+    assert load(tmp_path, typed) == load(tmp_path, PARAMS)
+
+
+def test_the_reference_lists_exactly_the_settings():
+    def names(model):
+        for name, field in model.model_fields.items():
+            options = (field.annotation, *typing.get_args(field.annotation))
+            sections = [option for option in options if isinstance(option, type) and issubclass(option, BaseModel)]
+            prefix = "rl.NAME" if name == "rl" else name
+            yield from (f"{prefix}.{inner}" for inner in names(sections[0])) if sections else [name]
+
+    listed = re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(names(Settings))
