@@ -21,7 +21,7 @@ environment:
 
 synthesize:
   train: 2200
-  validation: 208
+  validation: 130
   test: 312
   novel_share: 0.125
 
@@ -49,40 +49,40 @@ rl:
   broad:
     after: sft
     pool: all
-    steps: 12
+    steps: 24
     problems_per_step: 16
     group_size: 8
     updates_per_step: 2
-    max_turns: 2
+    max_turns: 1
     max_tokens: 96
-    temperature: 1.0
-    learning_rate: 3.0e-5
+    temperature: 1.2
+    learning_rate: 4.0e-5
     warmup_share: 0.1
-    decay_share: 0.3
+    decay_share: 0.6
     clip_low: 0.2
     clip_high: 0.28
     kl_weight: 0
     settled_tail: 0.05
-    validate_every: 6
+    validate_every: 12
     validation_problems: 52
   hard:
     after: broad
     pool: missed
-    steps: 6
-    problems_per_step: 16
+    steps: 4
+    problems_per_step: 12
     group_size: 8
     updates_per_step: 2
-    max_turns: 3
+    max_turns: 2
     max_tokens: 96
-    temperature: 1.0
-    learning_rate: 3.0e-5
+    temperature: 1.2
+    learning_rate: 1.5e-5
     warmup_share: 0.1
-    decay_share: 0.5
+    decay_share: 0.8
     clip_low: 0.2
     clip_high: 0.28
     kl_weight: 0
     settled_tail: 0.05
-    validate_every: 3
+    validate_every: 2
     validation_problems: 52
 
 evaluate:

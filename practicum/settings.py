@@ -54,7 +54,9 @@ class Synthesize(Section):
 
 
 class Limits(Section):
-    max_turns: int = Field(ge=1, le=100, description="Model calls in an episode. After the last, it is graded as it is.")
+    max_turns: int = Field(
+        ge=1, le=100, description="Model calls in an episode. After the last, it is graded as it is."
+    )
     max_tokens: int = Field(ge=1, le=32768, description="Tokens that one model call may sample.")
 
 

@@ -68,7 +68,7 @@ def read_episodes(path: Path) -> list[Episode]:
     episodes = []
     for row in read_table(path).to_pylist():
         calls = [Call(**_decode(call)) for call in row["calls"]]
-        typed = {"calls": calls, "origin": Origin(row["origin"]), "status": Status(row["status"])}
+        typed: dict[str, Any] = {"calls": calls, "origin": Origin(row["origin"]), "status": Status(row["status"])}
         episodes.append(Episode(**_decode(row) | typed))
     return episodes
 

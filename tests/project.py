@@ -14,14 +14,14 @@ from ruamel.yaml import YAML
 from tests.support import ROOT, write_shop
 
 _RL = {"steps": 3, "problems_per_step": 8, "group_size": 8, "validate_every": 2, "validation_problems": 4}
-_RL |= {"learning_rate": 1e-4, "max_tokens": 48, "temperature": 0.7}
+_RL |= {"learning_rate": 1e-4, "max_tokens": 200, "temperature": 1.15, "pool": "all", "max_turns": 2}
 TINY = {
     "data.path": "shop",
     "model.name": "tiny-model",
     "synthesize": {"train": 13, "validation": 4, "test": 6},
     "collect": {"references": 13, "attempts": 2, "max_tokens": 200},
     "curate.max_episode_tokens": 500,
-    "sft": {"epochs": 45, "batch_episodes": 7, "learning_rate": 5e-3},
+    "sft": {"epochs": 50, "batch_episodes": 7, "learning_rate": 5e-3},
     "rl.broad": _RL,
     "rl.hard": _RL,
     "evaluate": {"pass_at_k_problems": 2, "pass_at_k_samples": 2, "max_tokens": 48},

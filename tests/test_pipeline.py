@@ -92,7 +92,7 @@ def test_mlflow_and_prefect_hold_the_lineage_of_every_stage(finished):
             for entry in (entry for entry in entries if not entry["path"].startswith("reports/runs")):
                 assert tags[f"{kind}.{entry['path']}"] == entry["md5"]
     hard = runs["rl@hard"].data
-    assert (hard.tags["parent_model"], hard.params["rl.hard.pool"]) == ("broad", "missed")
+    assert (hard.tags["parent_model"], hard.params["rl.hard.steps"]) == ("broad", "3")
     assert hard.tags["upstream_run.models/broad"] == runs["rl@broad"].info.run_id
 
 

@@ -87,7 +87,7 @@ def build_catalog(database: Database) -> list[Entity]:
 
 def _entity(connection: Connection, schema: Schema, table: Table) -> Entity:
     columns = [column for column in table.columns if column.kind != "other" and column.distinct > 1]
-    rows = []
+    rows: list[Any] = []
     if columns:
         selected = ", ".join(f"cast({c.sql} as text)" if c.kind in ("date", "text") else c.sql for c in columns)
         numbered = f'select row_number() over () as "practicum row", * from {table.sql}'

@@ -29,7 +29,14 @@ RL = RlStage(
         "warmup_share": 0.1,
         "decay_share": 0.3,
     },
-    **{"clip_low": 0.2, "clip_high": 0.28, "kl_weight": 0, "settled_tail": 0.01, "validate_every": 2, "validation_problems": 100},
+    **{
+        "clip_low": 0.2,
+        "clip_high": 0.28,
+        "kl_weight": 0,
+        "settled_tail": 0.01,
+        "validate_every": 2,
+        "validation_problems": 100,
+    },
 )
 
 

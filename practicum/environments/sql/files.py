@@ -40,7 +40,9 @@ def load_file(connection: duckdb.DuckDBPyConnection, table: str, file: Path) -> 
             _load_csv(connection, table, path, file)
     except (duckdb.Error, csv.Error) as error:
         cause = " ".join(str(error).splitlines()[:3])
-        raise PracticumError(f"Cannot read {file}: {cause}\nSave it as UTF-8, with a header and rows of one length.") from None
+        raise PracticumError(
+            f"Cannot read {file}: {cause}\nSave it as UTF-8, with a header and rows of one length."
+        ) from None
 
 
 def _load_csv(connection: duckdb.DuckDBPyConnection, table: str, path: str, file: Path) -> None:
@@ -50,15 +52,17 @@ def _load_csv(connection: duckdb.DuckDBPyConnection, table: str, path: str, file
     delimiter, width = sniff("Delimiter, len(Columns)", "null_padding = true", "comment = ''")
     # Left to itself, DuckDB would also pass over leading rows of data that are shorter than later ones.
     with file.open(encoding="utf-8-sig", errors="replace", newline="") as text:
-        titles = takewhile(lambda row: not any(cell.strip() for cell in row[width > 1 :]), csv.reader(text, delimiter=delimiter))
+        titles = takewhile(
+            lambda row: not any(cell.strip() for cell in row[width > 1 :]), csv.reader(text, delimiter=delimiter)
+        )
         skip = sum(1 for _ in titles)
     layout = [f"delim = {literal(delimiter)}", f"skip = {skip}", "header = true", "comment = ''", "sample_size = -1"]
     # `NA` may be Namibia, and `1,5` a list. A convention holds only if it turns a text column into a typed one.
     conventions = [[], [_MISSING_MARKERS]]
     conventions += [[*convention, _DECIMAL_COMMA] for convention in conventions if delimiter == ";"]
     typed = "len([c for c in Columns if c.type != 'VARCHAR']), concat(DateFormat, ' ', TimestampFormat)"
-    readings = [(*sniff(typed, *layout, *convention), convention) for convention in conventions]
-    _, formats, convention = max(readings, key=lambda reading: reading[0])
+    readings = [(sniff(typed, *layout, *convention), convention) for convention in conventions]
+    (_, formats), convention = max(readings, key=lambda reading: reading[0][0])
     options = [path, *layout, *convention]
     reader = f"read_csv({', '.join(options)}, hive_partitioning = false)"
     connection.execute(f"create table {quote(table)} as from {reader}")
