@@ -1,23 +1,24 @@
 PYTHON ?= python3
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# The stages call `python`, so the environment must be on the PATH.
+IN_VENV := PATH="$(CURDIR)/.venv/bin:$$PATH"
 READY := .venv/.installed
 
 .PHONY: run test test-full lint install lock
 
 run: $(READY)
-	dvc repro
+	@$(IN_VENV) dvc repro
 
 test: $(READY)
-	pytest -m "not slow"
+	@$(IN_VENV) pytest -m "not slow"
 
 test-full: $(READY)
-	pytest
+	@$(IN_VENV) pytest
 
 lint: $(READY)
-	ruff check .
-	ruff format --check .
-	mypy
-	lint-imports
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
 
 install: $(READY)
 
@@ -26,7 +27,8 @@ $(READY): pyproject.toml requirements.lock
 		{ echo "Practicum needs Python 3.11, 3.12 or 3.13. Install one, then: make $(MAKECMDGOALS) PYTHON=python3.11"; exit 1; }
 	@test -x .venv/bin/pip || $(PYTHON) -m venv .venv || \
 		{ echo "$(PYTHON) cannot make a virtual environment. On Debian or Ubuntu: apt install python3-venv"; exit 1; }
-	.venv/bin/pip install --quiet --constraint requirements.lock --editable ".[dev]" || \
+	@echo "Installing the pinned packages into .venv. This takes a few minutes, once."
+	@.venv/bin/pip install --quiet --constraint requirements.lock --editable ".[dev]" || \
 		{ echo "The install failed. If pip tried to build a package, install a C++ compiler" \
 			"(apt install build-essential python3-dev, or xcode-select --install) and run this again."; exit 1; }
 	@touch $@

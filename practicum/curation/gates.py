@@ -1,5 +1,6 @@
 """Great Expectations gates. A broken rule fails the stage, and names the rows that broke it."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,6 +60,7 @@ def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) ->
 
 
 def _gate(name: str, frame: Any, rules: Sequence[Any], docs: Path) -> None:
+    logging.getLogger("great_expectations").setLevel(logging.WARNING)
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     for site in context.get_site_names():

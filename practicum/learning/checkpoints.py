@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import psutil
 from safetensors.torch import load_model, save_model
 
 from practicum.learning.learner import Learner
@@ -14,14 +15,12 @@ from practicum.progress import console
 
 
 class Checkpoints:
-    """One stage's latest checkpoint. `key` hashes the stage's inputs: one made from other inputs is discarded."""
+    """One stage's latest checkpoint. `key` hashes the stage's inputs: one made from other inputs is never used."""
 
     def __init__(self, stage_folder: Path, key: str, every_seconds: float) -> None:
-        for stale in stage_folder.glob("*"):
-            if stale.name != key:
-                shutil.rmtree(stale)
         self.folder, self._every_seconds = stage_folder / key, every_seconds
         self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "owner").write_text(str(os.getpid()))
         self._latest = self.folder / "latest.json"
         self._saved_at = time.monotonic()
 
@@ -48,6 +47,7 @@ class Checkpoints:
                 shutil.rmtree(older)
         for superseded in sorted(file for file in self.folder.glob("best-*") if file <= self._best(step))[:-1]:
             superseded.unlink()
+        self._discard_abandoned()
         self._saved_at = time.monotonic()
 
     def set_aside(self, learner: Learner, step: int) -> None:
@@ -62,3 +62,11 @@ class Checkpoints:
 
     def clear(self) -> None:
         shutil.rmtree(self.folder)
+        self._discard_abandoned()
+
+    def _discard_abandoned(self) -> None:
+        """Not at the start, so that a setting changed by mistake costs nothing; and not a running experiment's."""
+        for note in self.folder.parent.glob("*/owner"):
+            owner = int(note.read_text() or os.getpid())
+            if note.parent != self.folder and (owner == os.getpid() or not psutil.pid_exists(owner)):
+                shutil.rmtree(note.parent, ignore_errors=True)

@@ -124,7 +124,7 @@ def _attribute(table: Table, column: Column, values: list[Any], is_key: bool) ->
 
 def _writable(value: Any) -> bool:
     if isinstance(value, str):
-        plain = value == value.strip() and value.isprintable() and not re.search(r'[\\"`\ufffd]', value)
+        plain = value == value.strip() and value.isprintable() and not re.search(r'[\\"`<\ufffd]', value)
         return plain and 0 < len(value) <= _MAX_VALUE_CHARACTERS
     return math.isfinite(value)
 

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import pytest
@@ -169,6 +170,15 @@ def test_pitfall_21_sft_resumes_from_any_step_to_the_same_weights(rollouts, mode
         resumed, resumed_history = run(str(step))
         assert torch.equal(resumed, unbroken) and resumed_history == history
     assert [folder.name for folder in tmp_path.iterdir()] == ["6"]  # checkpoints of other inputs are gone
+
+
+def test_other_inputs_checkpoints_last_until_there_is_a_newer_one_or_while_in_use(tmp_path):
+    Checkpoints(tmp_path, "abandoned", 0)
+    (Checkpoints(tmp_path, "running", 0).folder / "owner").write_text(str(os.getppid()))
+    current = Checkpoints(tmp_path, "current", 0)
+    assert len(list(tmp_path.iterdir())) == 3
+    current.clear()
+    assert [folder.name for folder in tmp_path.iterdir()] == ["running"]
 
 
 def test_sft_does_not_learn_the_turn_that_drew_an_error(rollouts, stock_model, checkpoints):
