@@ -42,7 +42,7 @@ def ours(flagship: Flagship, repeats: int) -> Measurement:
                     "seconds": time.perf_counter() - started,
                     "reward": statistics.fmean(episode.reward for episode in episodes),
                     "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
-                    "all_tokens": sum(len(sample.tokens) for sample in samples),
+                    "prompt_tokens": sum(len(episode.calls[0].added) for episode in episodes),
                 }
             )
     return {name: statistics.median(step[name] for step in steps) for name in steps[0]} | _peak_memory()
@@ -97,7 +97,7 @@ def trl(flagship: Flagship, attention: str, micro_batch: int) -> Measurement:
             beta=0.0,
             bf16=compute_dtype(flagship.settings.compute.precision, best_device()) == torch.bfloat16,
             use_cpu=best_device().type == "cpu",
-            gradient_checkpointing=False,
+            activation_checkpointing=False,
             logging_steps=1,
             save_strategy="no",
             report_to="none",
@@ -115,11 +115,12 @@ def trl(flagship: Flagship, attention: str, micro_batch: int) -> Measurement:
         trainer.remove_callback(PrinterCallback)
         trainer.train()
     logged = trainer.state.log_history[0]
+    sampled = logged["completions/mean_length"] * PROBLEMS * ROLLOUTS
     return {
         "seconds": marks[1] - marks[0],
         "reward": logged["reward"],
-        "sampled_tokens": logged["completions/mean_length"] * PROBLEMS * ROLLOUTS,
-        "all_tokens": logged["num_tokens"],
+        "sampled_tokens": sampled,
+        "prompt_tokens": logged["num_tokens"] - sampled,
     } | _peak_memory()
 
 

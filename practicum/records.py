@@ -12,6 +12,7 @@ from practicum.hashing import shuffled
 Message = dict[str, Any]  # a chat message, as chat templates take it
 Tool = dict[str, Any]  # a function's JSON schema, likewise
 SPLITS = ("train", "validation", "test")
+DIFFICULTIES = ("easy", "medium", "hard")
 
 
 class Status(StrEnum):

@@ -117,7 +117,7 @@ def test_an_rl_setting_reruns_that_stage_and_what_follows_and_can_be_undone(fini
         ({"rl.hard.group_size": 1}, "rl.hard.group_size is 1"),
         ({"sft.epoks": 1}, "sft.epoks is not a setting"),
         ({"data.path": "absent"}, "data.path is absent, which does not exist"),
-        ({"data.path": "dvc.yaml"}, "is not a SQLite, DuckDB, CSV or Parquet file"),
+        ({"data.path": "tiny-model/config.json"}, "is not a SQLite, DuckDB, CSV or Parquet file"),
     ],
 )
 def test_bad_input_stops_before_any_stage(fresh, changes, message):

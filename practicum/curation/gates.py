@@ -12,7 +12,7 @@ import great_expectations.expectations as expect
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from practicum.errors import PracticumError
-from practicum.records import SPLITS
+from practicum.records import DIFFICULTIES, SPLITS
 
 # Data Docs pages fetch their styles, scripts and logo from other hosts. These go without.
 _REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?")
@@ -20,7 +20,7 @@ _LOCAL_HEAD = """<head><meta http-equiv="Content-Security-Policy"
 content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <style>html body {font: 15px sans-serif; margin: 2em}
 td, th {border-bottom: 1px solid #ccc; padding: .3em 1em; text-align: left}
-.modal, nav, button {display: none}</style>"""
+.modal, .col-lg-2, .collapse:not(.show), [data-toggle], nav, button, footer {display: none}</style>"""
 
 
 def gate_problems(problems: Path, docs: Path) -> None:
@@ -32,7 +32,7 @@ def gate_problems(problems: Path, docs: Path) -> None:
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("id", "question", "reference", "category")),
         expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=5, max_value=4000),
         expect.ExpectColumnDistinctValuesToEqualSet(column="split", value_set=list(SPLITS)),
-        expect.ExpectColumnValuesToBeInSet(column="difficulty", value_set=["easy", "medium", "hard"]),
+        expect.ExpectColumnValuesToBeInSet(column="difficulty", value_set=list(DIFFICULTIES)),
         expect.ExpectColumnValuesToBeInSet(column="novel_but_trained", value_set=[False]),
     ]
     frame["novel_but_trained"] = frame.novel & frame.composition.isin(frame.composition[frame.split == "train"])

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from practicum.errors import PracticumError
 from practicum.evaluation.statistics import paired_difference, pass_at_k, proportion
-from practicum.records import Episode, Problem
+from practicum.records import DIFFICULTIES, Episode, Problem
 from practicum.storage import read_episodes
 
 SUITES = ("validation", "test")
@@ -49,7 +49,7 @@ class Evaluation:
             groups = defaultdict(list)
             for episode in episodes:
                 groups[label(self.problems[episode.problem_id])].append(episode)
-            return {name: _pass_at_1(groups[name]) for name in sorted(groups)}
+            return {name: _pass_at_1(groups[name]) for name in sorted(groups, key=_place)}
 
         return _pass_at_1(episodes) | {
             "faults": len(self._of(suite)) - len(episodes),
@@ -84,8 +84,8 @@ def compare(evaluations: Mapping[str, Evaluation]) -> tuple[str, dict[str, dict[
     metrics["final"] = {suite: dict(scores) for suite, scores in metrics[best].items()}
     for index, name in enumerate(metrics):
         own = evaluations[best if name == "final" else name]
+        earlier = [other for other in list(evaluations)[:index] if evaluations[other] is not own]
         for suite in SUITES:
-            earlier = list(evaluations)[:index]
             metrics[name][suite]["versus"] = {other: _versus(own, evaluations[other], suite) for other in earlier}
     return best, metrics
 
@@ -96,6 +96,10 @@ def _versus(first: Evaluation, second: Evaluation, suite: str) -> Scores:
     value, low, high = paired_difference(*zip(*pairs, strict=True))
     gained, lost = pairs.count((True, False)), pairs.count((False, True))
     return {"difference": value, "ci_low": low, "ci_high": high, "gained": gained, "lost": lost}
+
+
+def _place(label: str) -> tuple[int, str]:
+    return (DIFFICULTIES.index(label) if label in DIFFICULTIES else 0), label
 
 
 def _pass_at_1(episodes: Sequence[Episode]) -> Scores:

@@ -86,6 +86,7 @@ def _open_experiment() -> tuple[MlflowClient, str]:
     configured, state = os.environ.get("MLFLOW_TRACKING_URI"), layout.state_folder()
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "practicum")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # the default waits four minutes for a wrong address
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print any password in the address
     client = MlflowClient(configured or layout.local_tracking_uri())
     if existing := client.get_experiment_by_name(name):
         return client, existing.experiment_id

@@ -42,6 +42,10 @@ def test_joins_are_inferred_from_values_and_names(database):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",,", ",NA,"),
         CLEAN.replace("\n0", "\n\n0") + ",,\n",
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("1.5", " $1.50"),
+        CLEAN.replace("2024-01-13", "13 Jan 2024").replace("2024-02-01", '"February 1, 2024"'),
         "Sales report\n\n" + CLEAN,
         "Sales report,,\n,,\n" + CLEAN,
         CLEAN.replace("2024-01-13", "13/01/2024").replace("2024-02-01", "01/02/2024"),
@@ -49,6 +53,11 @@ def test_joins_are_inferred_from_values_and_names(database):
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
     assert rows_of(tmp_path, content) == ROWS
+
+
+@pytest.mark.parametrize("content", ['a,b\n"1,234.5",1\n7,SW1\n', "a;b\n1.234,5;1\n7;SW1\n", "a;b\n1 234,5;1\n7;SW1\n"])
+def test_grouped_digits_are_numbers_and_codes_stay_text(tmp_path, content):
+    assert rows_of(tmp_path, content) == [[1234.5, "1"], [7, "SW1"]]
 
 
 def test_awkward_names_and_a_country_called_na(tmp_path):
@@ -60,6 +69,9 @@ def test_awkward_names_and_a_country_called_na(tmp_path):
     [
         ("a,sold\n1,01/02/2024\n2,03/04/2024\n", "day-first or month-first"),
         ("a,b\ncafé,1\n".encode("latin-1"), "UTF-8"),
+        ("a,b\n1,2.5\n2,#DIV/0!\n3,4\n", "column b holds numbers and also '#DIV/0!'"),
+        ("a,b\n1,$2.5\n2,€3\n", "several currencies"),
+        ("a,b\nx,2\ny,3\nTotal,5\n", "row of totals"),
         ("a,b\n", "no table with any rows"),
         ("a,b\n1,2\n3,4\n5,6,7\n8,9,10\n11,12,13\n", r"t\.csv"),
     ],

@@ -8,11 +8,12 @@ from typing import Any
 
 import duckdb
 
+from practicum.environments.sql.retype import retype
 from practicum.environments.sql.schema import literal, quote
 from practicum.errors import PracticumError
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
-_MISSING_MARKERS = "nullstr = ['', 'NA', 'N/A', 'NULL', 'null'], allow_quoted_nulls = false"
+_MISSING_MARKERS = "nullstr = ['', 'NA', 'N/A', 'n/a', 'NULL', 'null'], allow_quoted_nulls = false"
 _DECIMAL_COMMA = "decimal_separator = ','"
 
 
@@ -39,9 +40,10 @@ def load_file(connection: duckdb.DuckDBPyConnection, table: str, file: Path) -> 
         else:
             _load_csv(connection, table, path, file)
     except (duckdb.Error, csv.Error) as error:
-        cause = " ".join(str(error).splitlines()[:3])
+        cause = " ".join(str(error).partition("The search space")[0].splitlines()[:3])
         raise PracticumError(
-            f"Cannot read {file}: {cause}\nSave it as UTF-8, with a header and rows of one length."
+            f"Cannot read {file}: {cause if file.stat().st_size else 'it is empty.'}\n"
+            "A CSV file needs UTF-8, a header, one kind of line end, and as many cells in every line."
         ) from None
 
 
@@ -67,11 +69,32 @@ def _load_csv(connection: duckdb.DuckDBPyConnection, table: str, path: str, file
     reader = f"read_csv({', '.join(options)}, hive_partitioning = false)"
     connection.execute(f"create table {quote(table)} as from {reader}")
     types = {name: kind for name, kind, *_ in connection.execute(f"describe {quote(table)}").fetchall()}
-    blank = " and ".join(f"{quote(name)} is null" for name in types)  # spreadsheets save an empty row as separators
-    connection.execute(f"delete from {quote(table)} where {blank}")
+    _remove_padding(connection, table, types)
+    _refuse_total_row(connection, table, types, file)
+    uses_points = delimiter != ";" or ("DOUBLE" in types.values() and _DECIMAL_COMMA not in convention)
+    for name in (name for name, kind in types.items() if kind == "VARCHAR"):
+        retype(connection, table, name, "." if uses_points else ",", file)
     if re.search(r"(^| )%[dm].%[dm]", formats):
         dates = [name for name, kind in types.items() if kind.startswith(("DATE", "TIMESTAMP"))]
         _refuse_ambiguous_dates(connection, table, dates, file)
+
+
+def _remove_padding(connection: duckdb.DuckDBPyConnection, table: str, types: dict[str, str]) -> None:
+    """Spreadsheets save empty rows, and empty columns without a name, as bare separators."""
+    connection.execute(f"delete from {quote(table)} where {' and '.join(f'{quote(name)} is null' for name in types)}")
+    for name in [name for name in types if re.fullmatch(r"column\d+", name)]:
+        if connection.execute(f"select count({name}) from {quote(table)}").fetchall() == [(0,)]:
+            connection.execute(f"alter table {quote(table)} drop {name}")
+            del types[name]
+
+
+def _refuse_total_row(connection: duckdb.DuckDBPyConnection, table: str, types: dict[str, str], file: Path) -> None:
+    first = f"lower(trim(coalesce({', '.join(f'{quote(name)}::text' for name in types)}), ' :'))"
+    totals = f"select rowid from {quote(table)} where {first} in ('total', 'totals', 'grand total')"
+    if connection.execute(f"select list(rowid) = [(select max(rowid) from {quote(table)})] from ({totals})").fetchall()[
+        0
+    ][0]:
+        raise PracticumError(f"{file} ends in a row of totals, which every sum would count twice. Remove that row.")
 
 
 def _refuse_ambiguous_dates(connection: duckdb.DuckDBPyConnection, table: str, dates: list[str], file: Path) -> None:
