@@ -15,11 +15,13 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.flagship import Flagship
+from benchmarks.flagship import POLICY, ensure_policy, held_out_problems
+from practicum.learning.learner import Learner
 from practicum.learning.losses import ClippedPolicyGradient
 from practicum.learning.rl import informative_groups
 from practicum.policy.hardware import best_device, compute_dtype, keep_freed_memory
-from practicum.settings import Limits, load_settings
+from practicum.settings import Limits, Settings, load_settings
+from tasks.agent import load_agent, open_environment
 
 PROBLEMS, ROLLOUTS = 8, 8
 LIMITS = Limits(max_turns=2, max_tokens=128)
@@ -27,14 +29,15 @@ RATE = 1e-6  # small, so that our repeats all see nearly the same policy
 Measurement = dict[str, float]
 
 
-def ours(flagship: Flagship, repeats: int) -> Measurement:
+def ours(settings: Settings, repeats: int) -> Measurement:
     steps = []
-    with flagship.environment() as environment:
-        rollouts, learner = flagship.agent(flagship.model, environment)
+    problems = held_out_problems(PROBLEMS)
+    rollouts = load_agent(settings, POLICY.name, open_environment(settings))
+    learner = Learner(rollouts.policy, settings.compute.micro_batch_tokens)
     for seed in range(repeats):
-        with flagship.environment() as rollouts.environment:  # a new one has no query results cached
+        with open_environment(settings) as rollouts.environment:  # a new one has no query results cached
             started = time.perf_counter()
-            episodes = list(rollouts.sample(flagship.problems(PROBLEMS), LIMITS, 1.0, ROLLOUTS, seed))
+            episodes = list(rollouts.sample(problems, LIMITS, 1.0, ROLLOUTS, seed))
             samples = [sample for group in informative_groups(episodes, keep_constant=True) for sample in group]
             learner.update(samples, ClippedPolicyGradient(0.2, 0.28), RATE)
             steps.append(
@@ -48,7 +51,7 @@ def ours(flagship: Flagship, repeats: int) -> Measurement:
     return {name: statistics.median(step[name] for step in steps) for name in steps[0]} | _peak_memory()
 
 
-def trl(flagship: Flagship, attention: str, micro_batch: int) -> Measurement:
+def trl(settings: Settings, attention: str, micro_batch: int) -> Measurement:
     import torch
     from datasets import Dataset
     from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback
@@ -56,7 +59,7 @@ def trl(flagship: Flagship, attention: str, micro_batch: int) -> Measurement:
     from trl.trainer.grpo_trainer import GRPOTrainer
 
     keep_freed_memory()
-    problems, environment = flagship.problems(PROBLEMS), flagship.environment()
+    problems, environment = held_out_problems(PROBLEMS), open_environment(settings)
     marks: list[float] = []
 
     class Episode:
@@ -95,7 +98,7 @@ def trl(flagship: Flagship, attention: str, micro_batch: int) -> Measurement:
             epsilon=0.2,
             epsilon_high=0.28,
             beta=0.0,
-            bf16=compute_dtype(flagship.settings.compute.precision, best_device()) == torch.bfloat16,
+            bf16=compute_dtype(settings.compute.precision, best_device()) == torch.bfloat16,
             use_cpu=best_device().type == "cpu",
             activation_checkpointing=False,
             logging_steps=1,
@@ -106,10 +109,10 @@ def trl(flagship: Flagship, attention: str, micro_batch: int) -> Measurement:
         rows = [{"prompt": environment.start(problem).prompt, "index": index} for index, problem in enumerate(problems)]
         options: dict[str, Any] = {"reward_funcs": reward, "environment_factory": Episode, "callbacks": [Stopwatch()]}
         trainer = GRPOTrainer(
-            AutoModelForCausalLM.from_pretrained(flagship.model, attn_implementation=attention),
+            AutoModelForCausalLM.from_pretrained(POLICY, attn_implementation=attention),
             args=config,
             train_dataset=Dataset.from_list(rows),
-            processing_class=AutoTokenizer.from_pretrained(flagship.model),
+            processing_class=AutoTokenizer.from_pretrained(POLICY),
             **options,
         )
         trainer.remove_callback(PrinterCallback)
@@ -135,11 +138,11 @@ def _in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def main(repeats: int = 3, peer_attention: str = "eager", peer_micro_batch: int = 2) -> None:
-    flagship = Flagship(load_settings())
-    _in_own_process(flagship.build)
+    settings = load_settings()
+    ensure_policy()
     sides = {
-        "Practicum": _in_own_process(ours, flagship, repeats),
-        "TRL": _in_own_process(trl, flagship, peer_attention, peer_micro_batch),
+        "Practicum": _in_own_process(ours, settings, repeats),
+        "TRL": _in_own_process(trl, settings, peer_attention, peer_micro_batch),
     }
     table = Table("", *sides["Practicum"], box=None)
     for name, measured in sides.items():
