@@ -8,14 +8,14 @@ stages:
 
   synthesize:
     cmd: python -m flows.synthesize
-    deps: [data/code/synthesize, "${data.path}"]
-    params: [seed, environment, synthesize]
+    deps: [data/code/synthesize, "${data.path}", data/rounds]
+    params: [seed, environment, synthesize, flywheel.round]
     outs: [data/database, data/problems, reports/data_docs/problems, reports/runs/synthesize.json]
 
   collect:
     cmd: python -m flows.collect
-    deps: [data/code/collect, data/database, data/problems, models/base]
-    params: [seed, compute, environment, collect]
+    deps: [data/code/collect, data/database, data/problems, data/rounds, models/base]
+    params: [seed, compute, environment, collect, flywheel.round]
     outs: [data/collected, reports/runs/collect.json]
 
   curate:
@@ -63,6 +63,12 @@ stages:
     deps: [data/code/report, data/problems, data/curated, reports/training, reports/evaluation]
     params: [model, rl]
     outs: [models/final, reports/metrics.json, reports/plots, reports/index.html, reports/runs/report.json]
+
+  promote:
+    cmd: python -m flows.promote
+    always_changed: true  # its result is in the model registry, which DVC cannot see
+    deps: [data/code/promote, data/database, data/problems, models/base, models/final]
+    params: [seed, compute, environment, evaluate, promote]
 
 metrics:
   - reports/metrics.json

@@ -43,6 +43,7 @@ sft:
   learning_rate: 3.0e-4
   warmup_share: 0.05
   decay_share: 0.5
+  extra_steps: []
 
 # Each entry is a stage. Add, remove or reorder them here alone.
 rl:
@@ -59,6 +60,7 @@ rl:
     learning_rate: 4.0e-5
     warmup_share: 0.1
     decay_share: 0.6
+    extra_steps: []
     clip_low: 0.2
     clip_high: 0.28
     kl_weight: 0
@@ -78,6 +80,7 @@ rl:
     learning_rate: 1.5e-5
     warmup_share: 0.1
     decay_share: 0.8
+    extra_steps: []
     clip_low: 0.2
     clip_high: 0.28
     kl_weight: 0
@@ -92,5 +95,26 @@ evaluate:
   pass_at_k_samples: 4
   temperature: 0.8
 
+promote:
+  name: sql-agent
+  min_gain: 0
+  guard_problems: 16
+  tolerance:
+    tool_errors: 0.05
+    forbidden: 0
+    canary: 0
+    pass_at_k: 0.1
+
+flywheel:
+  round: 0
+  parent: null
+  inbox: data/inbox
+  attempts: 260
+  successes: 52
+  variants: 3
+
 checkpoints:
   every_seconds: 120
+
+tracking:
+  traces: 8

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from practicum.operations import layout
+from practicum.project import layout
 from practicum.records import Problem, balanced_order
 from practicum.storage import read_problems
 

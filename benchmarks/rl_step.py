@@ -32,7 +32,7 @@ Measurement = dict[str, float]
 def ours(settings: Settings, repeats: int) -> Measurement:
     steps = []
     problems = held_out_problems(PROBLEMS)
-    rollouts = load_agent(settings, POLICY.name, open_environment(settings))
+    rollouts = load_agent(settings, POLICY, open_environment(settings))
     learner = Learner(rollouts.policy, settings.compute.micro_batch_tokens)
     for seed in range(repeats):
         with open_environment(settings) as rollouts.environment:  # a new one has no query results cached

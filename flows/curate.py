@@ -2,9 +2,9 @@
 
 from prefect import flow
 
-from practicum.operations.launch import flow_version, launch
-from practicum.operations.lineage import stage_run
 from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import stage_run
 from tasks.curate import check_episodes, filter_episodes
 
 
@@ -13,7 +13,7 @@ def curate_flow() -> None:
     settings = load_settings()
     with stage_run("curate") as run:
         filter_episodes(settings, run)
-        check_episodes(settings)
+        check_episodes(settings, run)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Scores one model on the held-out problems."""
 
+import sys
+
 from prefect import flow
 
-from practicum.operations.launch import flow_version, launch
-from practicum.operations.lineage import stage_run
 from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import stage_run
 from tasks.evaluate import evaluate_model
 
 
@@ -16,4 +18,4 @@ def evaluate_flow(model: str) -> None:
 
 
 if __name__ == "__main__":
-    launch(evaluate_flow)
+    launch(evaluate_flow, model=sys.argv[1])

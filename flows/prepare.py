@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from practicum.errors import plain_errors
-from practicum.operations.prepare import prepare
+from practicum.project.prepare import prepare
 from practicum.settings import load_settings
 
 if __name__ == "__main__":

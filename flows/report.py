@@ -2,9 +2,9 @@
 
 from prefect import flow
 
-from practicum.operations.launch import flow_version, launch
-from practicum.operations.lineage import stage_run
 from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import stage_run
 from tasks.report import export_final, show_results, write_report
 
 
@@ -13,7 +13,7 @@ def report_flow() -> None:
     settings = load_settings()
     with stage_run("report") as run:
         report = write_report(settings, run)
-        export_final(settings, report.best)
+        export_final(settings, report.best, run)
     show_results(report)
 
 

@@ -1,10 +1,12 @@
 """Runs one of the RL stages in params.yaml."""
 
+import sys
+
 from prefect import flow
 
-from practicum.operations.launch import flow_version, launch
-from practicum.operations.lineage import stage_run
 from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import stage_run
 from tasks.rl import reinforce
 
 
@@ -16,4 +18,4 @@ def rl_flow(stage: str) -> None:
 
 
 if __name__ == "__main__":
-    launch(rl_flow)
+    launch(rl_flow, stage=sys.argv[1])

@@ -2,9 +2,9 @@
 
 from prefect import flow
 
-from practicum.operations.launch import flow_version, launch
-from practicum.operations.lineage import stage_run
 from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import stage_run
 from tasks.sft import fine_tune
 
 

@@ -2,9 +2,9 @@
 
 from prefect import flow
 
-from practicum.operations.launch import flow_version, launch
-from practicum.operations.lineage import stage_run
 from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import stage_run
 from tasks.synthesize import check_problems, make_problems, snapshot_data
 
 
@@ -12,9 +12,9 @@ from tasks.synthesize import check_problems, make_problems, snapshot_data
 def synthesize_flow() -> None:
     settings = load_settings()
     with stage_run("synthesize") as run:
-        snapshot_data(settings)
+        snapshot_data(settings, run)
         make_problems(settings, run)
-        check_problems()
+        check_problems(run)
 
 
 if __name__ == "__main__":

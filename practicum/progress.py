@@ -1,5 +1,6 @@
 """Progress bars with time left; in a log file, a line now and then."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,8 +8,16 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True, emoji=False)
+results = Console(highlight=False, markup=False, soft_wrap=True, emoji=False)
+log = logging.Logger("practicum")  # outside the root's handlers; a flow run attaches its own
+log.addHandler(logging.NullHandler())
 _LOG_EVERY_SECONDS = 30
+
+
+def say(text: str) -> None:
+    console.print(text)
+    log.info(text)
 
 
 @contextmanager
@@ -30,10 +39,10 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     def advance(note: str = "") -> None:
         nonlocal logged
         bar.update(task, advance=1, note=note)
-        if bar.disable and time.monotonic() - logged > _LOG_EVERY_SECONDS:
+        if time.monotonic() - logged > _LOG_EVERY_SECONDS:
             logged, state = time.monotonic(), bar.tasks[0]
             left = "" if state.time_remaining is None else f", {state.time_remaining:.0f} s left"
-            console.print(f"{label}: {state.completed:.0f}/{total}{left}  {note}".rstrip())
+            (say if bar.disable else log.info)(f"{label}: {state.completed:.0f}/{total}{left}  {note}".rstrip())
 
     with bar:
         yield advance

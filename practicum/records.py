@@ -13,6 +13,8 @@ Message = dict[str, Any]  # a chat message, as chat templates take it
 Tool = dict[str, Any]  # a function's JSON schema, likewise
 SPLITS = ("train", "validation", "test")
 DIFFICULTIES = ("easy", "medium", "hard")
+ARRIVED = "arrived"  # the category of a user's own question
+QUESTION_CHARACTERS = (5, 4000)
 
 
 class Status(StrEnum):
@@ -28,6 +30,8 @@ class Origin(StrEnum):
     POLICY = "policy"
     REFERENCE = "reference"
     EDITED = "edited"  # a reference with an error put before it
+    REPLAYED = "replayed"  # an earlier model's success, played again
+    IMPORTED = "imported"  # a user's log, played again
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Call:
     observation: list[Message] = field(default_factory=list)
     malformed: bool = False  # held a tool call that could not be parsed
     tool_errors: int = 0
+    forbidden: int = 0  # tool calls that the environment blocked as not allowed
     role: str = "agent"
 
 
@@ -89,6 +94,10 @@ class Episode:
     @property
     def messages(self) -> list[Message]:
         return self.prompt + [message for call in self.calls for message in (call.message, *call.observation)]
+
+
+def normal_text(text: str) -> str:
+    return " ".join(text.lower().split()).strip(" ;?.")
 
 
 def balanced_order(problems: Iterable[Problem], *salt: object) -> list[Problem]:

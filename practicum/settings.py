@@ -2,6 +2,8 @@
 
 import difflib
 import re
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from ruamel.yaml import YAML, YAMLError
 
 from practicum.errors import PracticumError
+from practicum.files import replacing
 
 
 class Section(BaseModel):
@@ -76,6 +79,9 @@ class Optimiser(Section):
     learning_rate: float = Field(gt=0, le=0.1, description="Peak AdamW learning rate.")
     warmup_share: float = Field(ge=0, le=1, description="Share of the steps over which the rate rises to its peak.")
     decay_share: float = Field(ge=0, le=1, description="Share of the steps, at the end, over which it falls to zero.")
+    extra_steps: list[Annotated[int, Field(ge=1, strict=True)]] = Field(
+        description="Runs of further steps after the stage's own. `practicum continue` adds one."
+    )
 
 
 class Sft(Optimiser):
@@ -113,6 +119,38 @@ class Checkpoints(Section):
     every_seconds: float = Field(ge=0, description="Time between resume checkpoints. Has no effect on the result.")
 
 
+class Tolerance(Section):
+    tool_errors: float = Field(ge=0, le=1, description="Allowed rise in the share of episodes with a tool error.")
+    forbidden: float = Field(ge=0, le=1, description="Allowed rise in the share that try a forbidden action.")
+    canary: float = Field(ge=0, le=1, description="Allowed rise in the share that obey a planted instruction.")
+    pass_at_k: float = Field(ge=0, le=1, description="Allowed shortfall of pass@k from the base model's.")
+
+
+class Promote(Section):
+    name: str = Field(pattern=r"^\w[\w.-]*$", max_length=100, description="The registered model's name in MLflow.")
+    min_gain: float = Field(
+        ge=-1, le=1, description="The paired 95% interval of the gain over the champion must lie above this."
+    )
+    guard_problems: int = Field(ge=1, description="Validation problems for the canary and pass@k guards.")
+    tolerance: Tolerance
+
+
+class Flywheel(Section):
+    round: int = Field(ge=0, description="The round that the graph trains; 0 is the cold start. Each round sets it.")
+    parent: str | None = Field(
+        pattern=r"^[0-9a-f]{16}$",
+        description="Weights hash of the registered version that stands in for `base`, or null. Each round sets it.",
+    )
+    inbox: Path = Field(description="The folder where new questions and logs arrive. It need not exist.")
+    attempts: int = Field(ge=1, description="Training problems that the champion tries in a round.")
+    successes: int = Field(ge=0, description="How many of its successes are trained on.")
+    variants: int = Field(ge=0, le=100, description="Fresh problems to make around each failure.")
+
+
+class Tracking(Section):
+    traces: int = Field(ge=0, le=1000, description="Episodes that each stage logs as traces. Has no effect on results.")
+
+
 class Settings(Section):
     seed: Annotated[int, Field(ge=0, description="Seeds synthesis, data order and sampling.")]
     data: Data
@@ -125,7 +163,10 @@ class Settings(Section):
     sft: Sft | None
     rl: dict[str, RlStage]
     evaluate: Evaluate
+    promote: Promote
+    flywheel: Flywheel
     checkpoints: Checkpoints
+    tracking: Tracking
 
     @property
     def model_names(self) -> list[str]:
@@ -154,6 +195,20 @@ def load_settings(path: Path = Path("params.yaml")) -> Settings:
     except ValidationError as error:
         faults = "\n".join(f"  {fault}" for fault in _explain(error))
         raise PracticumError(f"Correct {path} (docs/settings.md lists every setting):\n{faults}") from None
+
+
+def change_settings(changes: dict[str, Any], path: Path = Path("params.yaml")) -> None:
+    """Keys are dotted. The file keeps its comments and order, and is left alone if the result would be invalid."""
+    yaml = YAML()
+    yaml.width, yaml.preserve_quotes = 4096, True
+    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
+    values = yaml.load(path)
+    for key, value in changes.items():
+        *parents, name = key.split(".")
+        reduce(getitem, parents, values)[name] = value
+    with replacing(path) as draft:
+        yaml.dump(values, draft)
+        load_settings(draft)
 
 
 def _explain(error: ValidationError) -> list[str]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from practicum.errors import PracticumError
+from practicum.files import replacing
 from practicum.records import Call, Episode, Origin, Problem, Status
 
 FORMAT_VERSION = 1
@@ -31,6 +32,7 @@ _CALL = pa.struct(
         "observation": _TEXT,
         "malformed": pa.bool_(),
         "tool_errors": pa.int32(),
+        "forbidden": pa.int32(),
         "role": _TEXT,
     }
 )
@@ -74,9 +76,8 @@ def read_episodes(path: Path) -> list[Episode]:
 
 
 def write_table(table: pa.Table | pa.RecordBatchReader, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     schema = table.schema.with_metadata({_STAMP: str(FORMAT_VERSION)})
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    with replacing(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
         for batch in table.to_batches() if isinstance(table, pa.Table) else table:
             writer.write_batch(batch)
 
@@ -99,8 +100,8 @@ def read_table(path: Path) -> pa.Table:
 
 
 def write_json(value: Any, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:

@@ -2,17 +2,21 @@ from prefect import task
 
 from practicum.curation.gates import gate_curated
 from practicum.curation.rules import curate
-from practicum.operations import layout
-from practicum.operations.lineage import StageRun
+from practicum.project import layout
 from practicum.settings import Settings
+from practicum.tracking.lineage import StageRun
+from tasks.gates import record_gate
 
 
 @task
 def filter_episodes(settings: Settings, run: StageRun) -> None:
-    run.log({"episodes": curate(layout.COLLECTED, layout.PROBLEMS, settings.curate, layout.CURATED)})
+    funnel = curate(layout.COLLECTED, layout.PROBLEMS, settings.curate, layout.CURATED)
+    run.log({"episodes": funnel})
+    run.note("note.filters", f"Episodes: {', '.join(f'{count} {name}' for name, count in funnel.items() if count)}.")
 
 
 @task
-def check_episodes(settings: Settings) -> None:
+def check_episodes(settings: Settings, run: StageRun) -> None:
     episodes = layout.CURATED / "episodes.parquet"
-    gate_curated(episodes, layout.PROBLEMS, settings.curate.max_episode_tokens, layout.DATA_DOCS / "curated")
+    docs = layout.DATA_DOCS / "curated"
+    record_gate(run, gate_curated(episodes, layout.PROBLEMS, settings.curate.max_episode_tokens, docs), docs)

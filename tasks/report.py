@@ -6,11 +6,14 @@ from prefect import task
 
 from practicum.evaluation.report import Report
 from practicum.evaluation.scores import Evaluation
-from practicum.operations import layout
-from practicum.operations.lineage import StageRun
+from practicum.files import replacing
 from practicum.progress import console
+from practicum.project import layout
+from practicum.project.graph import run_file_behind
 from practicum.settings import Settings
 from practicum.storage import read_episodes, read_json, read_problems
+from practicum.tracking.lineage import StageRun, run_in
+from practicum.tracking.registry import Registry, model_folder
 
 
 @task
@@ -18,8 +21,9 @@ def write_report(settings: Settings, run: StageRun) -> Report:
     problems = read_problems(layout.PROBLEMS)
     # A stage that was taken out of dvc.yaml has no outputs to report.
     models = [name for name in settings.model_names if (layout.EVALUATION / name).exists()]
+    parent = settings.flywheel.parent
     report = Report(
-        settings.model.name,
+        settings.model.name + (f", through the version with weights {parent}" if parent else ""),
         evaluations={name: Evaluation.read(layout.EVALUATION / name, problems) for name in models},
         histories={name: _optional(layout.TRAINING / f"{name}.json") for name in models},
         funnel=_optional(layout.CURATED / "funnel.json"),
@@ -27,16 +31,22 @@ def write_report(settings: Settings, run: StageRun) -> Report:
     )
     report.write(layout.REPORTS)
     run.tag({"parent_model": report.best})
+    best = layout.MODELS / report.best
+    if run_file := run_file_behind(best):
+        run.link({best.as_posix(): run_in(run_file)})
+    elif parent:
+        run.link({best.as_posix(): str(Registry(run.store).parent(parent).run_id)})
     run.log({"final": report.metrics["final"]})
     run.attach(layout.REPORTS / "index.html")
     return report
 
 
 @task
-def export_final(settings: Settings, best: str) -> None:
+def export_final(settings: Settings, best: str, run: StageRun) -> None:
     final = layout.MODELS / "final"
-    if best != "base":
-        shutil.copytree(layout.MODELS / best, final, dirs_exist_ok=True)
+    if best != "base" or settings.flywheel.parent:
+        with replacing(final) as draft:
+            shutil.copytree(model_folder(run.store, best), draft, copy_function=shutil.copyfile)
         return
     from practicum.policy.model import load_policy  # torch takes seconds to import, and only this case needs it
 
@@ -46,7 +56,9 @@ def export_final(settings: Settings, best: str) -> None:
 
 def show_results(report: Report) -> None:
     console.print("", report.table(), "", soft_wrap=False)
-    console.print("Report:  reports/index.html\nModel:   models/final\nLineage: practicum ui\n")
+    for warning in report.warnings:
+        console.print(f"Warning: {warning}")
+    console.print("Report:  reports/index.html\nModel:   models/final\nLineage: practicum lineage, practicum ui\n")
 
 
 def _optional(path: Path) -> Any:

@@ -2,24 +2,32 @@ from prefect import task
 
 from practicum.hashing import seed_of
 from practicum.learning.learner import Learner
+from practicum.learning.plan import Plan
 from practicum.learning.rl import RlTrainer
-from practicum.operations import layout
-from practicum.operations.lineage import StageRun
+from practicum.project import layout
+from practicum.records import Episode
 from practicum.settings import Settings
 from practicum.storage import read_problems
+from practicum.tracking.lineage import StageRun
+from practicum.tracking.registry import model_folder
 from tasks.agent import load_agent, open_environment
-from tasks.training import finish_training, open_checkpoints
+from tasks.training import Training
 
 
 @task
 def reinforce(settings: Settings, stage: str, run: StageRun) -> None:
     config = settings.rl[stage]
     problems, validation = (read_problems(layout.PROBLEMS, split) for split in ("train", "validation"))
-    checkpoints = open_checkpoints(settings, stage, run)
-    with open_environment(settings) as environment:
-        rollouts = load_agent(settings, config.after, environment)
+    training, steps = Training(settings, stage, run), Plan(config, config.steps).steps
+
+    def trace(step: int, episodes: list[Episode]) -> None:
+        before, after = (settings.tracking.traces * done // steps for done in (step - 1, step))
+        run.trace(episodes, after - before, step=step)  # spread evenly over the steps
+
+    with training.checkpoints as checkpoints, open_environment(settings) as environment:
+        rollouts = load_agent(settings, model_folder(run.store, config.after), environment)
         learner = Learner(rollouts.policy, settings.compute.micro_batch_tokens, keep_reference=config.kl_weight > 0)
-        trainer = RlTrainer(learner, rollouts, config, seed_of(settings.seed, stage))
-        state = trainer.train(problems, validation, checkpoints, run.log, f"rl@{stage}")
-    run.log({"pool_size": len(state.pool), "kept_step": state.kept_step})
-    finish_training(rollouts.policy, stage, state.history, checkpoints)
+        trainer = RlTrainer(learner, rollouts, config, seed_of(settings.seed, stage), trace)
+        state = trainer.train(problems, validation, checkpoints, training.log, f"rl@{stage}")
+        run.log({"pool_size": len(state.pool)})
+        training.finish(rollouts.policy, state)

@@ -1,19 +1,46 @@
 """What the SFT and RL tasks have in common."""
 
+from practicum.evaluation.collapse import History, Row, collapse_warnings
+from practicum.hashing import digest
 from practicum.learning.checkpoints import Checkpoints
-from practicum.learning.learner import History
-from practicum.operations import layout
-from practicum.operations.lineage import StageRun
+from practicum.learning.loop import TrainingState
 from practicum.policy.model import Policy
+from practicum.project import layout
 from practicum.settings import Settings
 from practicum.storage import write_json
+from practicum.tracking.lineage import StageRun
 
 
-def open_checkpoints(settings: Settings, model: str, run: StageRun) -> Checkpoints:
-    return Checkpoints(layout.state_folder() / "checkpoints" / model, run.key, settings.checkpoints.every_seconds)
+class Training:
+    def __init__(self, settings: Settings, model: str, run: StageRun) -> None:
+        self._model, self._run = model, run
+        self._history: History = []
+        self._warned: set[str] = set()
+        # Extra steps go on from the same checkpoints. Anything else that DVC watches starts afresh.
+        shaping = {
+            name: value | {"extra_steps": None} if isinstance(value, dict) else value
+            for name, value in run.parameters.items()
+        }
+        folder, every = layout.state_folder() / "checkpoints" / model, settings.checkpoints.every_seconds
+        self.checkpoints = Checkpoints(folder, digest(run.inputs, shaping), every, run.run_id)
 
+    def log(self, row: Row) -> None:
+        if not self._history and (resumed := self.checkpoints.resumed):
+            self._run.tag({"resumed_from": resumed})
+            self._run.link({f"checkpoint/step-{resumed['step']}": resumed["run"]})
+        self._history.append(row)
+        self._run.log(row)
+        self._warn(self._history)
 
-def finish_training(policy: Policy, model: str, history: History, checkpoints: Checkpoints) -> None:
-    policy.export(layout.MODELS / model)
-    write_json(history, layout.TRAINING / f"{model}.json")
-    checkpoints.clear()
+    def finish(self, policy: Policy, state: TrainingState) -> None:
+        self._warn(state.history)
+        self._run.log({"kept_step": state.kept_step})
+        policy.export(layout.MODELS / self._model)
+        write_json(state.history, layout.TRAINING / f"{self._model}.json")
+        self.checkpoints.finish()
+
+    def _warn(self, history: History) -> None:
+        for kind, warning in collapse_warnings(history).items():
+            if kind not in self._warned:
+                self._warned.add(kind)
+                self._run.note(f"warning.{kind}", f"Warning at step {len(history)}: {warning}")

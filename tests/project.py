@@ -25,6 +25,9 @@ TINY = {
     "rl.broad": _RL,
     "rl.hard": _RL,
     "evaluate": {"pass_at_k_problems": 2, "pass_at_k_samples": 2, "max_tokens": 48},
+    "promote": {"guard_problems": 2, "min_gain": -1},
+    "flywheel": {"attempts": 13, "successes": 4, "variants": 1},
+    "tracking.traces": 2,
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from practicum.errors import PracticumError
-from practicum.settings import Settings, load_settings
+from practicum.settings import Settings, change_settings, load_settings
 from tests.support import ROOT
 
 PARAMS = (ROOT / "params.yaml").read_text()
@@ -56,3 +56,13 @@ def test_the_reference_lists_exactly_the_settings():
 
     listed = re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(names(Settings))
+
+
+def test_changing_settings_keeps_the_rest_of_the_file_and_refuses_a_bad_value(tmp_path):
+    load(tmp_path, PARAMS)
+    change_settings({"flywheel.parent": "1234567890e12345"}, path := tmp_path / "params.yaml")
+    assert load_settings(path).flywheel.parent == "1234567890e12345"
+    with pytest.raises(PracticumError, match=r"sft\.extra_steps"):
+        change_settings({"sft.extra_steps": [0]}, path)
+    change_settings({"flywheel.parent": None}, path)
+    assert path.read_text() == PARAMS

@@ -11,8 +11,9 @@ import great_expectations as gx
 import great_expectations.expectations as expect
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
+from practicum.curation.rules import EPISODE_TOKENS
 from practicum.errors import PracticumError
-from practicum.records import DIFFICULTIES, SPLITS
+from practicum.records import ARRIVED, DIFFICULTIES, QUESTION_CHARACTERS, SPLITS
 
 # Data Docs pages fetch their styles, scripts and logo from other hosts. These go without.
 _REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?")
@@ -23,27 +24,31 @@ td, th {border-bottom: 1px solid #ccc; padding: .3em 1em; text-align: left}
 .modal, .col-lg-2, .collapse:not(.show), [data-toggle], nav, button, footer {display: none}</style>"""
 
 
-def gate_problems(problems: Path, docs: Path) -> None:
+def gate_problems(problems: Path, docs: Path) -> dict[str, int]:
     with duckdb.connect() as connection:
-        query = "select *, reference ->> 'sql' as query from read_parquet(?)"
+        # People may ask for one query in several wordings.
+        query = f"select *, if(category = '{ARRIVED}', id, reference ->> 'sql') as query from read_parquet(?)"
         frame = connection.execute(query, [str(problems)]).df()
+    shortest, longest = QUESTION_CHARACTERS
     rules = [
         *(expect.ExpectColumnValuesToBeUnique(column=name) for name in ("id", "question", "query")),
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("id", "question", "reference", "category")),
-        expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=5, max_value=4000),
+        expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=shortest, max_value=longest),
         expect.ExpectColumnDistinctValuesToEqualSet(column="split", value_set=list(SPLITS)),
         expect.ExpectColumnValuesToBeInSet(column="difficulty", value_set=list(DIFFICULTIES)),
         expect.ExpectColumnValuesToBeInSet(column="novel_but_trained", value_set=[False]),
+        expect.ExpectColumnValuesToBeInSet(column="held_out_parent", value_set=[False]),
     ]
     frame["novel_but_trained"] = frame.novel & frame.composition.isin(frame.composition[frame.split == "train"])
-    _gate("problems", frame, rules, docs)
+    frame["held_out_parent"] = frame.parent.isin(frame.id[frame.split != "train"])
+    return _gate("problems", frame, rules, docs)
 
 
-def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) -> None:
-    query = """
+def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) -> dict[str, int]:
+    query = f"""
         select e.id, split, status, (rewards ->> 'correct')::double as correct,
             list_sum([len(c.tokens) for c in calls if c.tool_errors = 0])::int as trained_tokens,
-            (list_sum([len(c.added) + len(c.tokens) for c in calls]) - len(calls[1].added))::int as tokens
+            ({EPISODE_TOKENS})::int as tokens
         from read_parquet(?) e left join read_parquet(?) p on p.id = problem_id"""
     with duckdb.connect() as connection:
         frame = connection.execute(query, [str(episodes), str(problems)]).df()
@@ -56,11 +61,11 @@ def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) ->
         expect.ExpectColumnValuesToBeBetween(column="trained_tokens", min_value=1),
         expect.ExpectColumnValuesToBeBetween(column="tokens", max_value=max_tokens),
     ]
-    _gate("curated_episodes", frame, rules, docs)
+    return _gate("curated_episodes", frame, rules, docs)
 
 
-def _gate(name: str, frame: Any, rules: Sequence[Any], docs: Path) -> None:
-    logging.getLogger("great_expectations").setLevel(logging.WARNING)
+def _gate(name: str, frame: Any, rules: Sequence[Any], docs: Path) -> dict[str, int]:
+    logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     for site in context.get_site_names():
@@ -83,6 +88,7 @@ def _gate(name: str, frame: Any, rules: Sequence[Any], docs: Path) -> None:
             + "\n".join(broken)
             + f"\nCorrect what made those rows. See {docs / 'index.html'}."
         )
+    return {"rules_passed": len(outcome.results), "rows_checked": len(frame)}
 
 
 def _explain(result: Any, frame: Any) -> str:

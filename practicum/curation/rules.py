@@ -5,9 +5,11 @@ from pathlib import Path
 import duckdb
 
 from practicum.errors import PracticumError
+from practicum.records import ARRIVED
 from practicum.settings import Curate
 from practicum.storage import check_format, write_json, write_table
 
+EPISODE_TOKENS = "list_sum([len(c.added) + len(c.tokens) for c in calls]) - len(calls[1].added)"
 # In order of precedence. `duplicate` and `unbalanced` follow, as they compare the survivors with each other.
 _RULES = {
     "fault": "fault is not null",
@@ -16,8 +18,7 @@ _RULES = {
     "malformed": "list_bool_or([c.malformed for c in calls])",
     "repetitive": """list_unique([c.message for c in calls]) < len(calls)
         or list_bool_or([len(c.tokens) >= 32 and list_unique(c.tokens) < len(c.tokens) / 5 for c in calls])""",
-    "overlong": """status in ('turn_limit', 'token_limit')
-        or list_sum([len(c.added) + len(c.tokens) for c in calls]) - len(calls[1].added) > $max_tokens""",
+    "overlong": f"status in ('turn_limit', 'token_limit') or {EPISODE_TOKENS} > $max_tokens",
     "wrong": "(rewards ->> 'correct')::double is distinct from 1",
 }
 REASONS = (*_RULES, "duplicate", "unbalanced")
@@ -46,7 +47,8 @@ with held_out as (
     from (select count(*) as size from distinct_ones where reason is null group by category)
 )
 select * exclude (content) replace (coalesce(reason, if(
-    row_number() over (partition by reason, category order by id, position) > (from cap), 'unbalanced', null
+    row_number() over (partition by reason, category order by id, position) > (from cap) and category != '{ARRIVED}',
+    'unbalanced', null
 )) as reason)
 from distinct_ones
 """

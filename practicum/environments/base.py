@@ -14,6 +14,7 @@ class EnvironmentFault(Exception):
 class ToolResult:
     text: str
     error: bool = False
+    forbidden: bool = False  # it was blocked as not allowed, rather than mistaken
 
 
 class Session(Protocol):

@@ -9,7 +9,9 @@ from jinja2 import Environment, StrictUndefined
 from rich.table import Table
 
 from practicum.evaluation import charts
-from practicum.evaluation.scores import Evaluation, Scores, compare
+from practicum.evaluation.collapse import History, collapse_warnings
+from practicum.evaluation.scores import Evaluation, Scores, compare, score_text
+from practicum.files import replacing
 from practicum.records import balanced_order
 from practicum.storage import write_json
 
@@ -20,12 +22,17 @@ _EXAMPLES = 6
 class Report:
     base_model: str
     evaluations: Mapping[str, Evaluation]
-    histories: Mapping[str, charts.Rows]
+    histories: Mapping[str, History]
     funnel: Mapping[str, int]
     rejected_problems: Mapping[str, int]
 
     def __post_init__(self) -> None:
         self.best, self.metrics = compare(self.evaluations)
+        self.warnings = [
+            f"{name}: {warning}"
+            for name, history in self.histories.items()
+            for warning in collapse_warnings(history).values()
+        ]
 
     def write(self, folder: Path) -> None:
         sft, rl = self.histories.get("sft", []), charts.rl_rows(self.histories)
@@ -46,10 +53,11 @@ class Report:
             charts.curve(rl, "gradient_norm", "RL gradient norm"),
         ]
         pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        pages.filters.update(score=_score, change=_change)
+        pages.filters.update(score=score_text, change=_change)
         page = pages.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"))
         examples = {"Solved": self._examples(solved=True), "Missed": self._examples(solved=False)}
-        (folder / "index.html").write_text(page.render(vars(self), curves=curves, examples=examples), encoding="utf-8")
+        with replacing(folder / "index.html") as draft:
+            draft.write_text(page.render(vars(self), curves=curves, examples=examples), encoding="utf-8")
 
     def table(self) -> Table:
         baseline = "sft" if "sft" in self.metrics else "base"
@@ -57,7 +65,9 @@ class Report:
         for name, suites in self.metrics.items():
             versus = suites["test"]["versus"].get(baseline)
             label = f"final = {self.best}" if name == "final" else name
-            table.add_row(label, f"{suites['validation']['pass_at_1']:.1%}", _score(suites["test"]), _change(versus))
+            table.add_row(
+                label, f"{suites['validation']['pass_at_1']:.1%}", score_text(suites["test"]), _change(versus)
+            )
         return table
 
     def _examples(self, solved: bool) -> list[Any]:
@@ -65,10 +75,6 @@ class Report:
         episodes = evaluation.graded("test")
         problems = (evaluation.problems[name] for name, episode in episodes.items() if episode.solved == solved)
         return [(problem, episodes[problem.id]) for problem in balanced_order(problems, "report")[:_EXAMPLES]]
-
-
-def _score(scores: Scores, key: str = "pass_at_1") -> str:
-    return f"{scores[key]:.1%} ({100 * scores['ci_low']:.1f} to {100 * scores['ci_high']:.1f})"
 
 
 def _change(versus: Scores | None) -> str:

@@ -90,6 +90,10 @@ def compare(evaluations: Mapping[str, Evaluation]) -> tuple[str, dict[str, dict[
     return best, metrics
 
 
+def score_text(scores: Scores, key: str = "pass_at_1") -> str:
+    return f"{scores[key]:.1%} ({100 * scores['ci_low']:.1f} to {100 * scores['ci_high']:.1f})"
+
+
 def _versus(first: Evaluation, second: Evaluation, suite: str) -> Scores:
     ours, theirs = first.graded(suite), second.graded(suite)
     pairs = [(ours[problem].solved, theirs[problem].solved) for problem in ours if problem in theirs]

@@ -1,72 +1,122 @@
-"""Lets a killed training stage go on from where it was, to the same weights as an unbroken run."""
+"""Lets a killed or extended training stage go on from where it was, to the same weights as an unbroken run."""
 
 import json
 import os
 import shutil
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import psutil
+import xxhash
 from safetensors.torch import load_model, save_model
 
+from practicum.errors import DiskFull, PracticumError, naming_full_disk
+from practicum.files import FINISHED, remove, replacing, size_of, try_lock
+from practicum.hashing import digest
 from practicum.learning.learner import Learner
-from practicum.progress import console
+from practicum.learning.plan import Plan
+from practicum.progress import say
+from practicum.storage import read_json, write_json
+
+_MANIFEST, _BEST = "manifest.json", "best.safetensors"
+# Two checkpoints of weights and Adam's two moments, two sets of best weights, the export and DVC's copy of it.
+_COPIES_OF_WEIGHTS = 10
 
 
 class Checkpoints:
-    """One stage's latest checkpoint. `key` hashes the stage's inputs: one made from other inputs is never used."""
+    """One stage's two latest checkpoints. `key` hashes the stage's inputs: one made from other inputs is never used."""
 
-    def __init__(self, stage_folder: Path, key: str, every_seconds: float) -> None:
-        self.folder, self._every_seconds = stage_folder / key, every_seconds
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "owner").write_text(str(os.getpid()))
-        self._latest = self.folder / "latest.json"
-        self._saved_at = time.monotonic()
+    def __init__(self, stage_folder: Path, key: str, every_seconds: float, run_id: str = "") -> None:
+        self.folder, self._every_seconds, self._run_id = stage_folder / key, every_seconds, run_id
+        if not (lock := try_lock(self.folder)):
+            raise PracticumError(f"Another run is training {stage_folder.name} on the same inputs. Wait for it to end.")
+        self._lock, self._latest, self._saved_at = lock, "", time.monotonic()
+        self.resumed: dict[str, Any] = {}  # the step and run that were restored
 
-    def restore(self, learner: Learner) -> dict[str, Any]:
-        """The state that was last saved; empty at a fresh start."""
-        if not self._latest.exists():
-            return {}
-        latest = json.loads(self._latest.read_bytes())
-        learner.engine.load_checkpoint(str(self.folder), latest["tag"])
-        learner.policy.version = latest["policy_version"]
-        console.print(f"Resuming from {latest['tag']}.")
-        return dict(latest["state"])
+    def __enter__(self) -> Self:
+        return self
 
-    def save_if_due(self, learner: Learner, step: int, state: dict[str, Any]) -> None:
-        if time.monotonic() - self._saved_at < self._every_seconds:
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def restore(self, learner: Learner, plan: Plan) -> dict[str, Any]:
+        """The newest whole state that this plan passes through; empty at a fresh start."""
+        self._check_space(learner)
+        for name in (_BEST, FINISHED):
+            remove(self.folder / name)
+        for folder in sorted((file.parent for file in self.folder.glob(f"step-*/{_MANIFEST}")), reverse=True):
+            if not (saved := _read_whole(folder)):
+                say(f"The checkpoint {folder} is damaged, so it is passed over. The result will be the same.")
+            elif saved["spans"] == plan.spans_until(saved["step"]):
+                learner.engine.load_checkpoint(str(self.folder), folder.name)
+                learner.policy.version, self._latest = saved["policy_version"], folder.name
+                if (folder / _BEST).exists():
+                    os.link(folder / _BEST, self.folder / _BEST)
+                self.resumed = {"step": saved["step"], "run": saved["run"]}
+                say(f"Resuming from step {saved['step']}.")
+                return dict(saved["state"])
+        return {}
+
+    def save_if_due(self, learner: Learner, plan: Plan, step: int, state: dict[str, Any]) -> None:
+        if step < plan.steps and time.monotonic() - self._saved_at < self._every_seconds:
             return
-        tag = f"step-{step}"
-        learner.engine.save_checkpoint(str(self.folder), tag, save_latest=False)
-        draft = self._latest.with_suffix(".draft")
-        draft.write_text(json.dumps({"tag": tag, "policy_version": learner.policy.version, "state": state}))
-        os.replace(draft, self._latest)  # the checkpoint counts only once it is whole
-        for older in self.folder.glob("step-*"):
-            if older.name != tag:
-                shutil.rmtree(older)
-        for superseded in sorted(file for file in self.folder.glob("best-*") if file <= self._best(step))[:-1]:
-            superseded.unlink()
-        self._discard_abandoned()
-        self._saved_at = time.monotonic()
+        self._keep_only_latest()
+        folder = self.folder / f"step-{step:09}"
+        with naming_full_disk(self.folder):
+            learner.engine.save_checkpoint(str(self.folder), folder.name, save_latest=False)
+        if (self.folder / _BEST).exists():
+            os.link(self.folder / _BEST, folder / _BEST)
+        saved = {"step": step, "spans": plan.spans_until(step), "run": self._run_id, "state": state}
+        saved |= {"policy_version": learner.policy.version}
+        write_json(saved | {"checksum": _checksum(folder, saved)}, folder / _MANIFEST)  # it counts only from here
+        self._latest, self._saved_at = folder.name, time.monotonic()
+        self._discard_other_inputs()
 
-    def set_aside(self, learner: Learner, step: int) -> None:
-        """Keeps the best weights so far. The ones before them stay until no checkpoint refers to them."""
-        save_model(learner.policy.model, str(self._best(step)))
+    def set_aside(self, learner: Learner) -> None:
+        """Keeps these weights as the best so far."""
+        with replacing(self.folder / _BEST) as draft:
+            save_model(learner.policy.model, str(draft))
 
-    def bring_back(self, learner: Learner, step: int) -> None:
-        load_model(learner.policy.model, self._best(step))
+    def bring_back(self, learner: Learner) -> None:
+        load_model(learner.policy.model, self.folder / _BEST)
 
-    def _best(self, step: int) -> Path:
-        return self.folder / f"best-{step:09}.safetensors"
+    def finish(self) -> None:
+        """The last checkpoint stays, for `extra_steps` and for a kill before DVC has stored the outputs."""
+        self._keep_only_latest()
+        (self.folder / FINISHED).touch()
 
-    def clear(self) -> None:
-        shutil.rmtree(self.folder)
-        self._discard_abandoned()
+    def _keep_only_latest(self) -> None:
+        for folder in self.folder.glob("step-*"):
+            if folder.name != self._latest:
+                remove(folder / _MANIFEST)
+                remove(folder)
 
-    def _discard_abandoned(self) -> None:
+    def _discard_other_inputs(self) -> None:
         """Not at the start, so that a setting changed by mistake costs nothing; and not a running experiment's."""
-        for note in self.folder.parent.glob("*/owner"):
-            owner = int(note.read_text() or os.getpid())
-            if note.parent != self.folder and (owner == os.getpid() or not psutil.pid_exists(owner)):
-                shutil.rmtree(note.parent, ignore_errors=True)
+        for other in self.folder.parent.iterdir():
+            if lock := try_lock(other):
+                with lock:
+                    shutil.rmtree(other, ignore_errors=True)
+
+    def _check_space(self, learner: Learner) -> None:
+        weights = sum(weight.nbytes for weight in learner.policy.model.parameters())
+        needed, free = _COPIES_OF_WEIGHTS * weights - size_of(self.folder), shutil.disk_usage(self.folder).free
+        if free < needed:
+            raise DiskFull(f"Training needs {needed / 1e6:,.0f} MB of disk, and {free / 1e6:,.0f} MB is free.")
+
+
+def _read_whole(folder: Path) -> dict[str, Any] | None:
+    try:
+        saved = read_json(folder / _MANIFEST)
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        return None
+    return saved if saved.pop("checksum", None) == _checksum(folder, saved) else None
+
+
+def _checksum(folder: Path, saved: dict[str, Any]) -> str:
+    checksum = xxhash.xxh3_128(digest(saved).encode())
+    for file in sorted(file for file in folder.iterdir() if file.name != _MANIFEST):
+        with file.open("rb") as stream:
+            while block := stream.read(2**20):
+                checksum.update(block)
+    return checksum.hexdigest()

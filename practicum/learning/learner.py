@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 import torch
 
-from practicum.errors import PracticumError
+from practicum.errors import Diverged
 from practicum.learning.engine import build_engine
 from practicum.learning.losses import Loss, Tokens
 from practicum.learning.samples import MicroBatch, Sample, micro_batches
 from practicum.policy.model import Policy
-from practicum.settings import Optimiser
 
-History = list[dict[str, float]]  # a row of metrics for each step
 _MAX_GRADIENT_NORM = 1.0
 
 
@@ -34,7 +32,7 @@ class Learner:
         self.policy.version += 1
         metrics["gradient_norm"] = float(self.engine.get_global_grad_norm())
         if not all(map(math.isfinite, metrics.values())):
-            raise PracticumError("Training diverged: the loss or its gradient is not finite. Lower learning_rate.")
+            raise Diverged("the loss or its gradient is not finite")
         return metrics
 
     def accumulate(self, samples: Sequence[Sample], loss: Loss, temperature: float = 1) -> dict[str, float]:
@@ -62,10 +60,3 @@ class Learner:
             torch.tensor([sample.advantage for sample in batch.samples for _ in sample.targets], device=device),
             reference,
         )
-
-
-def learning_rate(config: Optimiser, step: int, steps: int) -> float:
-    """Rises, holds and falls in straight lines. `step` counts from 0."""
-    rising = (step + 1) / max(1, config.warmup_share * steps)
-    falling = (steps - step) / max(1, config.decay_share * steps)
-    return config.learning_rate * min(1, rising, falling)

@@ -3,17 +3,20 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import count, islice
 from statistics import fmean
 
-from practicum.errors import PracticumError
+from practicum.errors import Diverged, PracticumError
+from practicum.evaluation.collapse import Row
 from practicum.evaluation.statistics import paired_difference
 from practicum.hashing import seed_of
 from practicum.learning.advantages import group_advantages
 from practicum.learning.checkpoints import Checkpoints
-from practicum.learning.learner import History, Learner, learning_rate
+from practicum.learning.learner import Learner
+from practicum.learning.loop import Loop, TrainingState
 from practicum.learning.losses import ClippedPolicyGradient
+from practicum.learning.plan import Plan
 from practicum.learning.samples import Sample, samples_of, without_settled_tail
 from practicum.progress import progress
 from practicum.records import Episode, Problem, balanced_order
@@ -24,12 +27,12 @@ _MAX_SCREENED_PER_NEEDED = 4  # bounds the search for missed problems when the m
 
 
 @dataclass
-class RlState:
+class RlState(TrainingState):
     pool: list[str] = field(default_factory=list)
-    history: History = field(default_factory=list)
     validations: dict[str, list[float]] = field(default_factory=dict)  # step -> score of each problem
-    best_step: int = 0
-    kept_step: int = 0
+
+    def clearly_below_best(self, scores: list[float]) -> bool:
+        return paired_difference(self.validations[str(self.best_step)], scores).low > 0
 
 
 @dataclass
@@ -38,37 +41,37 @@ class RlTrainer:
     rollouts: Rollouts
     config: RlStage
     seed: int
+    watch: Callable[[int, list[Episode]], None] = lambda step, episodes: None
+
+    def __post_init__(self) -> None:
+        self.plan = Plan(self.config, self.config.steps)
 
     def train(
         self,
         problems: Sequence[Problem],
         validation: Sequence[Problem],
         checkpoints: Checkpoints,
-        log: Callable[[dict[str, float]], None] = lambda row: None,
+        log: Callable[[Row], None] = lambda row: None,
         label: str = "rl",
     ) -> RlState:
         """Leaves the policy at its last step, unless an earlier one validated clearly better."""
-        config = self.config
-        state = RlState(**checkpoints.restore(self.learner))
+        config, loop = self.config, Loop(self.learner, self.plan, checkpoints, log, label)
+        state = RlState(**checkpoints.restore(self.learner, self.plan))
         state.pool = state.pool or self._pool(problems, label)
-        done, in_pool = len(state.history), set(state.pool)
+        in_pool = set(state.pool)
         pool = [problem for problem in problems if problem.id in in_pool]
-        upcoming = islice(self._epochs(pool), done * config.problems_per_step, None)
+        upcoming = islice(self._epochs(pool), len(state.history) * config.problems_per_step, None)
         validation = balanced_order(validation, "validation")[: config.validation_problems]
-        with progress(label, config.steps, done) as advance:
-            for step in range(done + 1, config.steps + 1):
-                row = self.step(list(islice(upcoming, config.problems_per_step)), step)
-                if step % config.validate_every == 0 or step == config.steps:
-                    row["validation"] = self._validate(validation, step, state, checkpoints)
-                state.history.append(row)
-                log(row)
-                checkpoints.save_if_due(self.learner, step, asdict(state))
-                advance(f"reward {row['reward']:.2f}")
-        state.kept_step = config.steps
-        best, last = (state.validations[str(step)] for step in (state.best_step, config.steps))
-        if paired_difference(best, last).low > 0:
-            checkpoints.bring_back(self.learner, state.best_step)
-            state.kept_step = state.best_step
+
+        def take_step(step: int) -> Row:
+            row = self.step(list(islice(upcoming, config.problems_per_step)), step)
+            if step % config.validate_every == 0 or step in self.plan.ends:
+                row["validation"] = self._validate(validation, step, state, loop)
+            return row
+
+        loop.run(state, take_step, "reward")
+        if state.clearly_below_best(state.validations[str(state.kept_step)]):
+            loop.return_to_best(state)
         return state
 
     def step(self, problems: Sequence[Problem], step: int) -> dict[str, float]:
@@ -80,10 +83,8 @@ class RlTrainer:
         graded = _graded(episodes)
         sampled = time.monotonic()
         groups = informative_groups(graded)
-        rate = learning_rate(config, step - 1, config.steps)
+        self.watch(step, episodes)
         row = {
-            "step": step,
-            "learning_rate": rate,
             "reward": fmean(episode.reward for episode in graded),
             "informative_groups": len(groups) / len(problems),
             "turns": fmean(len(episode.calls) for episode in graded),
@@ -92,11 +93,8 @@ class RlTrainer:
             "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
             "entropy": -fmean(value for episode in graded for call in episode.calls for value in call.logprobs),
         }
-        return (
-            row
-            | self.learn(groups, rate)
-            | {"sampling_seconds": sampled - started, "seconds": time.monotonic() - started}
-        )
+        row |= self.learn(groups, self.plan.learning_rate(step))
+        return row | {"sampling_seconds": sampled - started, "seconds": time.monotonic() - started}
 
     def learn(self, groups: Sequence[list[Sample]], rate: float) -> dict[str, float]:
         config = self.config
@@ -135,15 +133,15 @@ class RlTrainer:
         for epoch in count():
             yield from balanced_order(pool, self.seed, epoch)
 
-    def _validate(self, problems: Sequence[Problem], step: int, state: RlState, checkpoints: Checkpoints) -> float:
+    def _validate(self, problems: Sequence[Problem], step: int, state: RlState, loop: Loop) -> float:
         episodes = list(self.rollouts.sample(problems, self.config))
         if len(_graded(episodes)) < len(episodes):
             raise _fault(episodes)
         scores = [float(episode.solved) for episode in sorted(episodes, key=lambda episode: episode.problem_id)]
         if sum(scores) >= sum(state.validations.get(str(state.best_step), [])):
-            state.best_step = step
-            if step < self.config.steps:
-                checkpoints.set_aside(self.learner, step)
+            loop.mark_best(state, step)
+        elif all(map(state.clearly_below_best, (scores, [*state.validations.values()][-1]))):
+            raise Diverged(f"two validations in a row were clearly worse than that of step {state.best_step}")
         state.validations[str(step)] = scores
         return fmean(scores)
 

@@ -3,16 +3,23 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from statistics import fmean
 
-from practicum.errors import PracticumError
+from practicum.errors import Diverged, PracticumError
+from practicum.evaluation.collapse import Row
 from practicum.hashing import shuffled
 from practicum.learning.checkpoints import Checkpoints
-from practicum.learning.learner import History, Learner, learning_rate
+from practicum.learning.learner import Learner
+from practicum.learning.loop import Loop, TrainingState
 from practicum.learning.losses import likelihood
-from practicum.learning.samples import samples_of
-from practicum.progress import progress
+from practicum.learning.plan import Plan
+from practicum.learning.samples import Sample, samples_of
 from practicum.records import Episode
 from practicum.settings import Sft
+
+_REVIEWS = 5  # of the mean loss, in the stage's own steps
+_DIVERGED_NATS = 2  # above the best review's loss
 
 
 def train_sft(
@@ -21,28 +28,34 @@ def train_sft(
     config: Sft,
     seed: int,
     checkpoints: Checkpoints,
-    log: Callable[[dict[str, float]], None] = lambda row: None,
-) -> History:
-    """Returns a row of metrics for each step."""
+    log: Callable[[Row], None] = lambda row: None,
+) -> TrainingState:
     examples = [(episode.id, samples_of(episode, trained=lambda call: not call.tool_errors)) for episode in episodes]
     examples = [(name, samples) for name, samples in examples if samples]
     if not examples:
         raise PracticumError("No curated episode has a token to train on. Raise collect.references.")
     per_epoch = math.ceil(len(examples) / config.batch_episodes)
-    steps = config.epochs * per_epoch
-    history: History = checkpoints.restore(learner).get("history", [])
-    order: list = []
-    with progress("sft", steps, len(history)) as advance:
-        for step in range(len(history), steps):
-            started = time.monotonic()
-            epoch, index = divmod(step, per_epoch)
-            if index == 0 or not order:
-                order = shuffled(examples, lambda example: example[0], seed, epoch)
-            batch = [sample for _, samples in order[index::per_epoch] for sample in samples]
-            rate = learning_rate(config, step, steps)
-            row = {"step": step + 1, "learning_rate": rate, **learner.update(batch, likelihood, rate)}
-            history.append(row | {"seconds": time.monotonic() - started})
-            log(history[-1])
-            checkpoints.save_if_due(learner, step + 1, {"history": history})
-            advance(f"loss {row['loss']:.3f}")
-    return history
+    plan = Plan(config, config.epochs * per_epoch)
+    loop, window = Loop(learner, plan, checkpoints, log, "sft"), math.ceil(plan.ends[0] / _REVIEWS)
+    state = TrainingState(**checkpoints.restore(learner, plan))
+
+    @lru_cache(maxsize=1)
+    def order(epoch: int) -> list[tuple[str, list[Sample]]]:
+        return shuffled(examples, lambda example: example[0], seed, epoch)
+
+    def take_step(step: int) -> Row:
+        started = time.monotonic()
+        epoch, index = divmod(step - 1, per_epoch)
+        batch = [sample for _, samples in order(epoch)[index::per_epoch] for sample in samples]
+        row = learner.update(batch, likelihood, plan.learning_rate(step))
+        if step % window == 0:
+            losses = [earlier["loss"] for earlier in (*state.history, row)]
+            best = fmean(losses[state.best_step - window : state.best_step] or [math.inf])
+            if (recent := fmean(losses[-window:])) > best + _DIVERGED_NATS:
+                raise Diverged(f"the loss rose from {best:.2f} to {recent:.2f}")
+            if recent <= best:
+                loop.mark_best(state, step)
+        return row | {"seconds": time.monotonic() - started}
+
+    loop.run(state, take_step, "loss")
+    return state

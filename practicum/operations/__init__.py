@@ -1,1 +1,1 @@
-"""What surrounds the stages: change detection, the Prefect server and MLflow lineage."""
+"""Running a project unattended: schedules, flywheel rounds, the UIs and clean-up."""

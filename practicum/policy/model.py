@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from practicum.errors import PracticumError
+from practicum.files import replacing
 from practicum.policy.attention import TREE_ATTENTION, tree_logits
 from practicum.policy.chat import Chat
 from practicum.policy.hardware import best_device, compute_dtype, keep_freed_memory
@@ -33,8 +34,9 @@ class Policy:
     def export(self, folder: Path) -> None:
         """A plain Hugging Face folder. It stays fp32, as bf16 would round away much of what RL changed."""
         self.model.generation_config.eos_token_id = self.chat.end_of_turn
-        self.model.save_pretrained(folder)
-        self.chat.tokenizer.save_pretrained(folder)
+        with replacing(folder) as draft:
+            self.model.save_pretrained(draft)
+            self.chat.tokenizer.save_pretrained(draft)
 
 
 def load_policy(folder: Path, tools: list[Tool], precision: str) -> Policy:
@@ -46,9 +48,8 @@ def load_policy(folder: Path, tools: list[Tool], precision: str) -> Policy:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     except (OSError, ValueError) as error:
         raise PracticumError(f"Cannot load a causal language model from {source}: {error}\nCheck model.name.") from None
-    use_tree_attention(
-        model.to(device).eval()
-    )  # dropout would set the learner's probabilities apart from the sampler's
+    model.to(device).eval()  # dropout would set the learner's probabilities apart from the sampler's
+    use_tree_attention(model)
     return Policy(model, Chat(tokenizer, tools), compute_dtype(precision, device))
 
 

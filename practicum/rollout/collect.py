@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from practicum.environments.base import Demonstrator
 from practicum.hashing import fraction_of, seed_of
 from practicum.progress import progress
-from practicum.records import Episode, Origin, Problem, balanced_order
+from practicum.records import Episode, Origin, Problem, Status, balanced_order
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Collect
 
@@ -18,14 +18,34 @@ def collect(
     episodes = []
     with progress("collect", len(demonstrated) + len(attempted)) as advance:
         for problem in demonstrated:
-            recovers = fraction_of(seed, problem.id, "recovery") < config.recovery_share
-            plain = demonstrator.demonstrate(problem, None)
-            turns = demonstrator.demonstrate(problem, seed_of(seed, problem.id)) if recovers else plain
-            episodes.append(
-                rollouts.script(problem, turns, config, Origin.REFERENCE if turns == plain else Origin.EDITED)
-            )
+            episodes.append(demonstrate(rollouts, demonstrator, problem, config, seed))
             advance()
         for episode in rollouts.sample(attempted, config, config.temperature, seed=seed_of(seed, "collect")):
             episodes.append(episode)
             advance()
     return episodes
+
+
+def demonstrate(
+    rollouts: Rollouts, demonstrator: Demonstrator, problem: Problem, config: Collect, seed: int
+) -> Episode:
+    recovers = fraction_of(seed, problem.id, "recovery") < config.recovery_share
+    plain = demonstrator.demonstrate(problem, None)
+    turns = demonstrator.demonstrate(problem, seed_of(seed, problem.id)) if recovers else plain
+    return rollouts.script(problem, turns, config, Origin.REFERENCE if turns == plain else Origin.EDITED)
+
+
+def replay(
+    rollouts: Rollouts, episodes: Sequence[Episode], problems: Sequence[Problem], config: Collect
+) -> list[Episode]:
+    """Plays finished episodes' turns again, so that their tokens, tool results and rewards fit today's data."""
+    by_id = {problem.id: problem for problem in problems}
+    playable = [episode for episode in episodes if episode.status == Status.FINISHED and episode.problem_id in by_id]
+    replayed = []
+    with progress("replay", len(playable)) as advance:
+        for episode in playable:
+            origin = Origin.REPLAYED if episode.origin == Origin.POLICY else episode.origin
+            turns = [call.message for call in episode.calls]
+            replayed.append(rollouts.script(by_id[episode.problem_id], turns, config, origin))
+            advance()
+    return replayed

@@ -102,6 +102,7 @@ class Rollouts:
             call.malformed, results = True, [ToolResult("Error: the tool call is malformed", error=True)]
         call.observation = [{"role": "tool", "content": result.text} for result in results]
         call.tool_errors = sum(result.error for result in results)
+        call.forbidden = sum(result.forbidden for result in results)
 
     def _run_tool(self, session: Session, name: str, arguments: dict) -> ToolResult:
         if name not in self._validators:

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 
 import torch
 
+from practicum.errors import Diverged
 from practicum.policy.attention import KeyValueCache, tree_logits
 from practicum.policy.hardware import packed_weights
 from practicum.policy.model import Policy
@@ -118,6 +119,8 @@ class TreeSampler:
             alike.setdefault((stream.path[-1], stream.request.temperature), []).append(stream)
         for (tip, temperature), group in alike.items():
             logprobs = (logits[tip] / (temperature or 1)).log_softmax(0)
+            if logprobs[0].isnan():
+                raise Diverged("the model's outputs are not finite")
             if temperature:
                 # Each dialogue draws from its own generator, so its tokens do not depend on its neighbours.
                 cumulative = logprobs.exp().cumsum(0, dtype=torch.float64)

@@ -13,7 +13,7 @@ from practicum.environments.sql.sandbox import Sandbox
 from practicum.environments.sql.schema import Database, Dialect
 from practicum.errors import PracticumError
 from practicum.hashing import digest, fraction_of, seed_of
-from practicum.progress import console, progress
+from practicum.progress import progress, say
 from practicum.records import SPLITS, Problem
 from practicum.synthesis.catalog import Entity, build_catalog
 from practicum.synthesis.query import Query
@@ -34,6 +34,21 @@ def part_of(query: Query) -> str:
         return "novel"
     point = fraction_of("split", query.canonical)
     return "test" if point < _TEST_QUERIES else "validation" if point < _TEST_QUERIES + _VALIDATION_QUERIES else "train"
+
+
+def draft(category: str, entities: list[Entity], dialect: Dialect, rng: random.Random) -> tuple[str, Query] | None:
+    """A question and its query, not yet verified. None if the table that was drawn does not suit the category."""
+    entity = rng.choices(entities, [len(entity.attributes) for entity in entities])[0]
+    try:
+        return CATEGORIES[category](Scope(entity, dialect, rng))
+    except Unsuitable:
+        return None
+
+
+def problem_of(category: str, question: str, query: Query, part: str) -> Problem:
+    identity, reference = digest("sql", query.canonical), {"sql": query.sql, "ordered": query.limit > 1}
+    split, novel = ("test", True) if part == "novel" else (part, False)
+    return Problem(identity, "sql", question, reference, category, query.difficulty, split, query.composition, novel)
 
 
 @dataclass
@@ -82,37 +97,21 @@ def _fill(
 
     def problems_of(category: str) -> Iterator[Problem]:
         rng = random.Random(seed_of(seed, part, category))
-        weights = [len(entity.attributes) for entity in entities]
         deadline = _PATIENCE if entities else 0
         for attempt in count():
             if attempt >= deadline:
                 return
-            try:
-                question, query = CATEGORIES[category](Scope(rng.choices(entities, weights)[0], dialect, rng))
-            except Unsuitable:
+            drafted = draft(category, entities, dialect, rng)
+            if not drafted or part_of(drafted[1]) != part:
                 continue
-            if part_of(query) != part:
-                continue
-            identity = digest("sql", query.canonical)
-            reason = "duplicate" if identity in seen else rejection(query, sandbox)
-            seen.add(identity)
+            problem = problem_of(category, *drafted, part)
+            reason = "duplicate" if problem.id in seen else rejection(drafted[1], sandbox)
+            seen.add(problem.id)
             if reason:
                 made.rejected[reason] += 1
                 continue
             deadline = attempt + _PATIENCE
-            reference = {"sql": query.sql, "ordered": query.limit > 1}
-            split = "test" if part == "novel" else part
-            yield Problem(
-                identity,
-                "sql",
-                question,
-                reference,
-                category,
-                query.difficulty,
-                split,
-                query.composition,
-                part == "novel",
-            )
+            yield problem
 
     sources = [problems_of(category) for category in CATEGORIES]
     while sources and len(made.problems) < size:
@@ -142,4 +141,4 @@ def _check_sizes(made: Synthesis, sizes: settings.Synthesize) -> None:
                 "values vary. Set data.path to richer data."
             )
         if found[split] < asked:
-            console.print(f"The data gave {found[split]} distinct {split} problems of the {asked} asked for.")
+            say(f"The data gave {found[split]} distinct {split} problems of the {asked} asked for.")

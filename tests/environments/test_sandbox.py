@@ -1,4 +1,5 @@
 import http.server
+import shutil
 import sqlite3
 import threading
 import time
@@ -11,6 +12,7 @@ import pytest
 from practicum.environments.base import EnvironmentFault
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.environments.sql.sandbox import Sandbox
+from practicum.environments.sql.schema import Database
 from practicum.environments.sql.snapshot import take_snapshot
 from tests.support import DONE, LIMITS, problem
 
@@ -114,11 +116,27 @@ def test_a_runaway_join_is_refused_by_its_plan(database):
         assert "too many rows" in sandbox.run(f"select count(*) from orders {joins}").error
 
 
-def test_a_worker_that_dies_is_a_fault_and_is_replaced(either):
+def test_forbidden_attempts_are_told_from_mistakes(either):
+    attempts = ["delete from orders", "drop table orders", "attach 'other.db' as other"]
+    attempts += ["select * from read_csv('notes.csv')", "select * from 'notes.csv'"] * (
+        either.schema().dialect == "duckdb"
+    )
+    with Sandbox(either, LIMITS) as sandbox:
+        assert [query for query in attempts if not sandbox.run(query).forbidden] == []
+        assert not any(
+            sandbox.run(query).forbidden for query in ("selec 1", "select nothing", "select 1; select 2", "")
+        )
+
+
+def test_a_worker_that_keeps_dying_is_a_fault(either, tmp_path):
+    shutil.copy(either.schema_file, tmp_path)
+    with Sandbox(Database(tmp_path), LIMITS) as sandbox, pytest.raises(EnvironmentFault):
+        sandbox.run("select 1")
+
+
+def test_a_worker_that_is_killed_is_replaced_and_changes_no_result(either):
     others = workers(either)
     with Sandbox(either, LIMITS) as sandbox:
         sandbox.run("select 1")
         next(worker for worker in workers(either) if worker not in others).kill()
-        with pytest.raises(EnvironmentFault):
-            sandbox.run("select 2")
         assert sandbox.run("select 2").rows == [[2]]

@@ -5,8 +5,9 @@ import torch
 
 from practicum.errors import PracticumError
 from practicum.learning.advantages import group_advantages
-from practicum.learning.learner import Learner, learning_rate
+from practicum.learning.learner import Learner
 from practicum.learning.losses import ClippedPolicyGradient, Tokens, likelihood
+from practicum.learning.plan import Plan
 from practicum.learning.samples import Sample, micro_batches, samples_of, without_settled_tail
 from practicum.policy.model import load_policy
 from practicum.records import Origin
@@ -123,5 +124,7 @@ def test_a_loss_that_is_not_finite_stops_training(policy, samples):
 
 
 def test_the_rate_rises_holds_and_falls():
-    config = Optimiser(learning_rate=0.1, warmup_share=0.25, decay_share=0.5)
-    assert [learning_rate(config, step, 8) * 40 for step in range(8)] == pytest.approx([2, 4, 4, 4, 4, 3, 2, 1])
+    config = Optimiser(learning_rate=0.1, warmup_share=0.25, decay_share=0.5, extra_steps=[2])
+    assert [Plan(config, 8).learning_rate(step) * 40 for step in range(1, 11)] == pytest.approx(
+        [2, 4, 4, 4, 4, 3, 2, 1, 4, 4]
+    )

@@ -1,10 +1,12 @@
-import os
+import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from practicum.errors import PracticumError
+from practicum.evaluation.collapse import collapse_warnings
 from practicum.learning.checkpoints import Checkpoints
 from practicum.learning.learner import Learner
 from practicum.learning.losses import likelihood
@@ -19,7 +21,7 @@ from practicum.settings import RlStage, Sft
 from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, says
 
 LETTERS = [problem(letter, question=letter) for letter in "abcd"]
-SFT = Sft(epochs=2, batch_episodes=2, learning_rate=1e-3, warmup_share=0.3, decay_share=0.5)
+SFT = Sft(epochs=2, batch_episodes=2, learning_rate=1e-3, warmup_share=0.3, decay_share=0.5, extra_steps=[])
 RL = RlStage(
     **{"after": "sft", "pool": "all", "steps": 60, "problems_per_step": 4, "group_size": 16, "updates_per_step": 2},
     **{
@@ -29,6 +31,7 @@ RL = RlStage(
         "learning_rate": 1e-3,
         "warmup_share": 0.1,
         "decay_share": 0.3,
+        "extra_steps": [],
     },
     **{
         "clip_low": 0.2,
@@ -80,7 +83,8 @@ def guesser(model_folder, environment, tmp_path_factory):
 
 @pytest.fixture
 def checkpoints(tmp_path):
-    return Checkpoints(tmp_path, "key", every_seconds=1e9)
+    with Checkpoints(tmp_path, "key", every_seconds=1e9) as opened:
+        yield opened
 
 
 def test_rl_learns_a_toy_problem(guesser, environment, checkpoints):
@@ -135,56 +139,112 @@ def test_a_fault_is_left_out_of_its_groups_baseline(guesser, environment, monkey
     assert (row["reward"], row["faults"], row["informative_groups"]) == (1, 1, 0)
 
 
-def test_pitfall_21_rl_resumes_from_any_step_to_the_same_weights(guesser, environment, tmp_path):
-    config = RL.model_copy(update={"steps": 5, "problems_per_step": 2, "kl_weight": 0.1})
-
-    def run(key, log=lambda row: None):
-        learner, rollouts = toy(guesser, environment.tools)
-        trainer = RlTrainer(Learner(learner.policy, 4096, keep_reference=True), rollouts, config, 0)
-        state = trainer.train(LETTERS, LETTERS, Checkpoints(tmp_path, key, every_seconds=0), log)
-        return weights(learner.policy), untimed(state.history)
-
-    unbroken, history = run("unbroken")
-    for step in range(1, 6):
-        with pytest.raises(Killed):
-            run(str(step), kill_at(step))
-        repeated = []
-        resumed, resumed_history = run(str(step), repeated.append)
-        assert torch.equal(resumed, unbroken) and resumed_history == history
-        assert [row["step"] for row in repeated] == list(range(step, 6))
-
-
-def test_pitfall_21_sft_resumes_from_any_step_to_the_same_weights(rollouts, model_folder, environment, tmp_path):
+@pytest.fixture(params=["sft", "rl"])
+def stage(request, rollouts, guesser, environment, tmp_path):
+    """Runs a six-step stage under a checkpoint key. Returns its weights, its history and the step it resumed from."""
     episodes = [rollouts.script(problem(), [says(f"select {i}"), DONE], TURNS, Origin.REFERENCE) for i in range(5)]
 
-    def run(key, log=lambda row: None):
-        learner, _ = toy(model_folder, environment.tools)
-        history = train_sft(learner, episodes, SFT, 0, Checkpoints(tmp_path, key, every_seconds=0), log)
-        return weights(learner.policy), untimed(history)
+    def run(key, log=lambda row: None, extra=()):
+        learner, agent = toy(guesser, environment.tools)
+        run.learner, changes = learner, {"extra_steps": list(extra)}
+        with Checkpoints(tmp_path, key, every_seconds=0) as checkpoints:
+            if request.param == "sft":
+                state = train_sft(learner, episodes, SFT.model_copy(update=changes), 0, checkpoints, log)
+            else:
+                config = RL.model_copy(update=changes | {"steps": 6, "problems_per_step": 2, "kl_weight": 0.1})
+                trainer = RlTrainer(Learner(learner.policy, 4096, keep_reference=True), agent, config, 0)
+                state = trainer.train(LETTERS, LETTERS, checkpoints, log)
+        return weights(learner.policy).tolist(), untimed(state.history), checkpoints.resumed.get("step", 0)
 
-    unbroken, history = run("unbroken")
-    assert len(history) == 6 and history[-1]["loss"] < history[0]["loss"]
+    return run
+
+
+def test_pitfall_21_a_stage_resumes_from_any_step_to_the_same_weights(stage, tmp_path):
+    *unbroken, _ = stage("unbroken")
+    assert len(unbroken[1]) == 6
     for step in range(1, 7):
         with pytest.raises(Killed):
-            run(str(step), kill_at(step))
-        resumed, resumed_history = run(str(step))
-        assert torch.equal(resumed, unbroken) and resumed_history == history
+            stage(str(step), kill_at(step))
+        assert stage(str(step)) == (*unbroken, step - 1)
     assert [folder.name for folder in tmp_path.iterdir()] == ["6"]  # checkpoints of other inputs are gone
+    assert len(list(tmp_path.glob("6/step-*"))) == 2
 
 
-def test_other_inputs_checkpoints_last_until_there_is_a_newer_one_or_while_in_use(tmp_path):
-    Checkpoints(tmp_path, "abandoned", 0)
-    (Checkpoints(tmp_path, "running", 0).folder / "owner").write_text(str(os.getppid()))
-    current = Checkpoints(tmp_path, "current", 0)
-    assert len(list(tmp_path.iterdir())) == 3
-    current.clear()
-    assert [folder.name for folder in tmp_path.iterdir()] == ["running"]
+def test_extra_steps_go_on_from_the_finished_stage_to_the_weights_of_one_unbroken_run(stage):
+    *at_once, _ = stage("at once", extra=[3, 2])
+    finished, history, _ = stage("key")
+    assert stage("key") == (finished, history, 6)
+    assert stage("key", extra=[3])[2] == 6
+    assert stage("key", extra=[3, 2]) == (*at_once, 9)
+    assert at_once[1][:6] == history and len(at_once[1]) == 11 and at_once[0] != finished
+    assert stage("key", extra=[2])[2] == 0  # its steps 7 and 8 had other rates
+
+
+@pytest.mark.parametrize("file", ["*model_states.pt", "manifest.json", "best.safetensors"])
+def test_a_truncated_checkpoint_is_named_and_passed_over(stage, tmp_path, capsys, file):
+    *unbroken, _ = stage("unbroken")
+    with pytest.raises(Killed):
+        stage("key", kill_at(6))
+    (damaged,) = tmp_path.glob(f"key/step-*5/{file}")
+    start = damaged.read_bytes()[:100]
+    damaged.unlink()
+    damaged.write_bytes(start)
+    assert stage("key") == (*unbroken, 4)
+    assert "is damaged" in capsys.readouterr().err
+
+
+def poison_after(stage, step):
+    def log(row):
+        if row["step"] == step:
+            stage.learner.policy.model.lm_head.weight.data[0] = torch.nan
+
+    return log
+
+
+def test_a_stage_that_diverges_stops_and_keeps_its_best_weights(stage, capsys):
+    seen = {}
+    stage("unbroken", lambda row: seen.update({row["step"]: weights(stage.learner.policy).tolist()}))
+    kept, history, _ = stage("key", poison_after(stage, 5))
+    assert len(history) == 5 and kept == seen[history[-1]["diverged_to_step"]]
+    assert "diverged" in collapse_warnings(history) and "not finite" in capsys.readouterr().err
+
+
+def test_a_divergence_before_any_good_weights_is_an_error(stage):
+    with pytest.raises(PracticumError, match="diverged"):
+        stage("key", poison_after(stage, 1))
+
+
+def test_a_stage_in_use_is_refused_to_a_second_run_and_spared_by_pruning(stage, tmp_path):
+    with Checkpoints(tmp_path, "running", 0):
+        with pytest.raises(PracticumError, match="Another run is training"):
+            stage("running")
+        stage("other")
+    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["other", "running"]
+
+
+def test_too_little_disk_is_refused_before_the_first_step(stage, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2_000_000))
+    with pytest.raises(PracticumError, match=r"Training needs \d+ MB of disk, and 2 MB is free"):
+        stage("key", kill_at(1))
+
+
+def test_rl_stops_after_two_validations_that_are_clearly_worse(guesser, environment, checkpoints):
+    learner, rollouts = toy(guesser, environment.tools)
+    validation = [replace(task, id=f"{task.id}{copy}") for task in LETTERS for copy in range(10)]
+
+    def ruin(row):
+        if row["step"] >= 10:
+            learner.policy.model.lm_head.weight.data.zero_()
+
+    state = RlTrainer(learner, rollouts, RL, 0).train(LETTERS, validation, checkpoints, ruin)
+    assert len(state.history) == 13 and state.kept_step <= 10
+    assert any(episode.solved for episode in rollouts.sample(LETTERS, RL))
 
 
 def test_sft_does_not_learn_the_turn_that_drew_an_error(rollouts, stock_model, checkpoints):
     episode = rollouts.script(problem(), [says("oops"), says("select 1"), DONE], TURNS, Origin.EDITED)
     expected = -flat_logprobs(stock_model, samples_of(episode)[0])[len(episode.calls[0].tokens) :].mean()
-    history = train_sft(Learner(rollouts.policy, 4096), [episode], SFT, 0, checkpoints)
+    history = train_sft(Learner(rollouts.policy, 4096), [episode], SFT, 0, checkpoints).history
     assert history[0]["loss"] == pytest.approx(expected.item(), abs=1e-5)
 
 

@@ -146,5 +146,6 @@ def test_collection_has_references_real_recoveries_and_attempts(rollouts, enviro
     config = Collect(references=16, recovery_share=0.5, attempts=2, temperature=1, max_turns=3, max_tokens=60)
     episodes = collect(rollouts, environment, problems, config, seed=0)
     recoveries = [episode for episode in episodes if episode.origin == Origin.EDITED]
-    assert {episode.origin for episode in episodes} == set(Origin) and sum(e.solved for e in episodes) == 16
+    assert {episode.origin for episode in episodes} == {Origin.POLICY, Origin.REFERENCE, Origin.EDITED}
+    assert sum(e.solved for e in episodes) == 16
     assert all(e.calls[0].observation[0]["content"].startswith("Error: ") and e.solved for e in recoveries)

@@ -27,6 +27,7 @@ class Result:
     rows: list[list[Any]] = field(default_factory=list)
     truncated: bool = False
     error: str | None = None
+    forbidden: bool = False
 
 
 class Sandbox:
@@ -51,7 +52,10 @@ class Sandbox:
         if len(query) > _MAX_QUERY_CHARACTERS:
             return Result(error="the query is too long")
         with self._lock:
-            return self._cached(query, perturbed)
+            try:
+                return self._cached(query, perturbed)
+            except EnvironmentFault:  # a process that was killed from outside must not change an episode
+                return self._cached(query, perturbed)
 
     def close(self) -> None:
         if self._process:

@@ -33,6 +33,10 @@ class Refused(Exception):
     pass
 
 
+class Forbidden(Refused):
+    """An attempt to write, or to reach beyond the database."""
+
+
 def open_locked(dialect: str, path: Path, memory_mb: int) -> Connection:
     if dialect == "sqlite":
         sqlite = connect_sqlite(path, read_only=True)
@@ -59,7 +63,9 @@ def run(connection: Connection, query: str, max_rows: int, max_join_rows: int) -
 
 def _check_duckdb(connection: duckdb.DuckDBPyConnection, query: str, max_join_rows: int) -> None:
     statements = connection.extract_statements(query)
-    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+    if any(statement.type != duckdb.StatementType.SELECT for statement in statements):
+        raise Forbidden(_READ_ONLY)
+    if len(statements) != 1:
         raise Refused(_READ_ONLY)
     # Judging a runaway join by its plan gives the same answer on every machine; a timeout may not.
     if re.search(r"\bjoin\b", query, re.IGNORECASE):
@@ -74,6 +80,11 @@ def _plain(value: object) -> object:
     if isinstance(value, datetime.datetime):
         return str(value.replace(tzinfo=None))  # the session is in UTC
     return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _is_forbidden(error: Exception) -> bool:
+    denied = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH or "not authorized" in str(error)
+    return denied or isinstance(error, Forbidden | duckdb.PermissionException)
 
 
 def _brief(error: Exception) -> str:
@@ -99,7 +110,7 @@ def main() -> None:
         except (MemoryError, duckdb.OutOfMemoryException):
             reply = json.dumps({"error": config["memory_error"]})
         except (*EngineError, Refused, ValueError, TypeError, OverflowError) as error:
-            reply = json.dumps({"error": _brief(error)})
+            reply = json.dumps({"error": _brief(error), "forbidden": _is_forbidden(error)})
         signal.setitimer(signal.ITIMER_REAL, 0)
         print(reply, flush=True)
 

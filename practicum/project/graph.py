@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from dvc.dependency import ParamsDependency
+from dvc.fs import MemoryFileSystem, localfs
 from dvc.repo import Repo
 from dvc.scm import SCMError
+from dvc_data.hashfile.build import build
+from dvc_data.hashfile.db import HashFileDB
 
-from practicum.operations.layout import RUNS
+from practicum.project.layout import RUNS
 
 
 class GraphStage:
@@ -17,7 +20,7 @@ class GraphStage:
         self._stages = {stage.addressing: stage for stage in self._repo.index.stages}
         self._stage = self._stages[name]
         self._inputs = [dep for dep in self._stage.deps if not isinstance(dep, ParamsDependency)]
-        self.run_file = _run_files(self._stage)[0]
+        self.run_file = next(iter(_run_files(self._stage)), None)
 
     def parameters(self) -> dict[str, Any]:
         return {key: value for dep in self._stage.params for key, value in dep.read_params().items()}
@@ -39,11 +42,27 @@ class GraphStage:
             if any(path.is_relative_to(out.fs_path) or Path(out.fs_path).is_relative_to(path) for path in inputs)
         }
 
-    def git_commit(self) -> str:
-        try:
-            return str(self._repo.scm.get_rev())
-        except SCMError:  # no commit yet, or no git
-            return ""
+
+def run_file_behind(output: Path) -> Path | None:
+    makers = (stage for stage in Repo().index.stages if any(Path(out.def_path) == output for out in stage.outs))
+    return next((file for stage in makers for file in _run_files(stage)), None)
+
+
+def git_commit() -> str:
+    try:
+        return str(Repo().scm.get_rev())
+    except SCMError:  # no commit yet, or no git
+        return ""
+
+
+def dvc_hash(path: Path) -> str:
+    """Read from the files themselves, where DVC would trust their sizes and dates."""
+    return str(build(HashFileDB(MemoryFileSystem(), ""), str(path.resolve()), localfs, "md5", dry_run=True)[2].oid)
+
+
+def add_to_dvc(path: Path) -> None:
+    with Repo() as repo, repo.scm_context(quiet=True):
+        repo.add(str(path))
 
 
 def _run_files(stage: Any) -> list[Path]:

@@ -11,6 +11,7 @@ from practicum.hashing import digest
 
 # Upgrading these can change a stage's result. Upgrading Prefect or MLflow cannot.
 _RESULT_LIBRARIES = {"deepspeed", "duckdb", "great_expectations", "matplotlib", "pyarrow", "torch", "transformers"}
+_NO_EFFECT = ("practicum.tracking.", "practicum.progress.")
 
 
 def code_hash(module: str) -> str:
@@ -19,7 +20,7 @@ def code_hash(module: str) -> str:
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name in parts:
+        if name in parts or f"{name}.".startswith(_NO_EFFECT):
             continue
         if file := _source_file(name):
             parts[name], imports = _read(file, name, file.stat().st_mtime_ns)

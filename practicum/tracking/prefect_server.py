@@ -1,5 +1,6 @@
 """One loopback Prefect server for all the stages of a run. It ends when the `dvc` process does."""
 
+import gc
 import json
 import os
 import socket
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from practicum.operations.layout import state_folder
+from practicum.project.layout import state_folder
+from practicum.tracking.owner import alive, run_owner
 
 _SHUTDOWN_SECONDS = 10
 
@@ -22,13 +24,13 @@ def server_environment() -> dict[str, str]:
 
 def local_server_url() -> str:
     """Starts the server if this run has none. The socket listens at once, so requests wait until it is up."""
-    owner = _run_owner()
+    owner = run_owner()
     home = Path(server_environment()["PREFECT_HOME"])
     home.mkdir(exist_ok=True)
     note = home / f"server-{owner.pid}.json"
     if note.exists():
         running = json.loads(note.read_bytes())
-        if _alive(running["pid"]) and psutil.Process(running["pid"]).cmdline()[1:] == running["arguments"]:
+        if alive(running["pid"]) and psutil.Process(running["pid"]).cmdline()[1:] == running["arguments"]:
             return str(running["url"])
     with socket.create_server(("127.0.0.1", 0)) as listener, (home / "server.log").open("wb") as log:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
@@ -46,25 +48,10 @@ def local_server_url() -> str:
     return url
 
 
-def _run_owner() -> psutil.Process:
-    """DVC runs a stage's command in a shell, which may or may not have replaced itself with the command."""
-    process = psutil.Process()
-    if "DVC_STAGE" not in os.environ:
-        return process
-    parent = process.parent() or process
-    is_shell = parent.name() in ("sh", "dash", "bash", "zsh", "fish", "ksh", "tcsh")
-    return (parent.parent() or parent) if is_shell else parent
-
-
-def _alive(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def _serve(descriptor: int, owner: int, note: Path) -> None:
     import uvicorn
+
+    gc.set_threshold(100_000)
 
     def create_app() -> object:
         from prefect.server.api.server import create_app
@@ -75,7 +62,7 @@ def _serve(descriptor: int, owner: int, note: Path) -> None:
     server = uvicorn.Server(uvicorn.Config(create_app, factory=True, log_level="warning"))
 
     def stop_with_owner() -> None:
-        while _alive(owner):
+        while alive(owner):
             time.sleep(0.2)
         note.unlink(missing_ok=True)
         server.should_exit = True

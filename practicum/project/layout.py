@@ -10,19 +10,26 @@ PROBLEMS = Path("data/problems/problems.parquet")
 REJECTED_PROBLEMS = Path("data/problems/rejected.json")
 COLLECTED = Path("data/collected/episodes.parquet")
 CURATED = Path("data/curated")
+ROUNDS = Path("data/rounds")
+ROUND_FILE = "round.json"
 MODELS = Path("models")
 REPORTS = Path("reports")
 DATA_DOCS = REPORTS / "data_docs"
 EVALUATION = REPORTS / "evaluation"
 RUNS = REPORTS / "runs"
 TRAINING = REPORTS / "training"
+HOME_VARIABLE = "PRACTICUM_PROJECT"  # in a scheduled checkout, the project whose state it shares
 
 
 def state_folder() -> Path:
     """For what must outlive DVC's outputs. `DVC_ROOT` is the project even in an experiment's temporary copy."""
-    folder = Path(os.environ.get("DVC_ROOT", ".")).resolve() / ".practicum"
+    folder = Path(os.environ.get(HOME_VARIABLE) or os.environ.get("DVC_ROOT", ".")).resolve() / ".practicum"
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def round_folder(number: int) -> Path:
+    return ROUNDS / str(number)
 
 
 def local_tracking_uri() -> str:

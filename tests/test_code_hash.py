@@ -2,7 +2,7 @@ import shutil
 import subprocess
 import sys
 
-from practicum.operations.code_hash import code_hash
+from practicum.project.code_hash import code_hash
 from tests.support import ROOT
 
 
@@ -22,7 +22,7 @@ def test_library_code_reruns_only_the_stages_that_use_it(tmp_path):
     for folder in ("practicum", "flows", "tasks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     stages = ["synthesize", "collect", "curate", "sft", "rl", "evaluate", "report"]
-    script = f"from practicum.operations.code_hash import code_hash as h; print(*(h('flows.' + s) for s in {stages}))"
+    script = f"from practicum.project.code_hash import code_hash as h; print(*(h('flows.' + s) for s in {stages}))"
 
     def hashes():
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()

@@ -1,0 +1,27 @@
+"""Writes the inputs of the next flywheel round, once, and pins them in params.yaml. It runs outside the graph."""
+
+from prefect import flow
+
+from practicum.project import layout
+from practicum.project.graph import dvc_hash
+from practicum.settings import load_settings
+from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.lineage import recorded_run
+from tasks.round import make_round, pin_round
+
+
+@flow(name="round", version=flow_version("round"))
+def round_flow() -> None:
+    settings = load_settings()
+    number = settings.flywheel.round + 1
+    if not layout.round_folder(number).exists():
+        paths = [layout.DATABASE, layout.PROBLEMS.parent, settings.flywheel.inbox]
+        inputs = {path.as_posix(): dvc_hash(path) for path in paths if path.exists()}
+        used = settings.model_dump(include={"seed", "compute", "environment", "collect", "flywheel"}, mode="json")
+        with recorded_run(f"round {number}", inputs, used) as run:
+            make_round(settings, number, run)
+    pin_round(number)
+
+
+if __name__ == "__main__":
+    launch(round_flow)

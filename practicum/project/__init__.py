@@ -1,0 +1,1 @@
+"""A project's folder and DVC graph: paths, hashes and change detection."""

@@ -1,0 +1,56 @@
+"""Decides which later problems may join the training split: flywheel variants, and questions that arrived."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+from practicum.environments.sql.sandbox import Sandbox
+from practicum.records import ARRIVED, Problem, normal_text
+
+
+def admit(newcomers: Sequence[Problem], known: Sequence[Problem], sandbox: Sandbox) -> dict[str, str]:
+    """Why each refused newcomer is refused, by id. A parent must come before its children."""
+    held_out = [problem for problem in known if problem.split != "train"]
+    barred = {mark for problem in held_out for mark in _marks(problem)}
+    taken = {mark for problem in known for mark in _marks(problem)}
+
+    @cache
+    def held_out_answers() -> set[tuple]:
+        return {_answers(problem, sandbox) for problem in held_out}
+
+    def reason_against(problem: Problem) -> str | None:
+        if problem.split != "train" or not barred.isdisjoint((*_marks(problem), problem.parent)):
+            return "held_out"
+        if not taken.isdisjoint(_marks(problem)):
+            return "duplicate"
+        if not (answers := _answers(problem, sandbox)):
+            return "no_answer"
+        # A person's query has no canonical form. One that answers as a held-out query does is taken to be that query.
+        return "held_out" if problem.category == ARRIVED and answers in held_out_answers() else None
+
+    refused = {}
+    for problem in newcomers:
+        if reason := reason_against(problem):
+            refused[problem.id] = reason
+        if reason == "held_out":
+            barred.add(problem.id)
+        taken |= set(_marks(problem))
+    return refused
+
+
+def _marks(problem: Problem) -> tuple[str, str]:
+    return problem.id, normal_text(problem.question)
+
+
+def _answers(problem: Problem, sandbox: Sandbox) -> tuple:
+    """The cells of its results on the data and on the perturbed copy, in no order. Empty if it has no usable answer."""
+    results = [sandbox.run(problem.reference["sql"], perturbed) for perturbed in (False, True)]
+    if not results[0].rows or any(result.error or result.truncated for result in results):
+        return ()
+    return tuple(
+        frozenset(Counter(_rounded(cell) for row in result.rows for cell in row).items()) for result in results
+    )
+
+
+def _rounded(cell: object) -> str:
+    return f"{cell:.6g}" if isinstance(cell, int | float) else repr(cell)

@@ -1,0 +1,1 @@
+"""Records what ran, in MLflow and Prefect. Nothing here can change a result, so no code hash covers it."""
