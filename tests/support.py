@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
@@ -22,6 +23,12 @@ TEMPLATE_WITHOUT_TOOLS = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}{% endfor %}"
     "{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
 )
+FAMILIES = {
+    "llama": (transformers.LlamaConfig, {}),
+    "qwen2": (transformers.Qwen2Config, {}),
+    "qwen3": (transformers.Qwen3Config, {}),
+    "sliding window": (transformers.MistralConfig, {"sliding_window": 20}),
+}
 _CORPUS = """system user assistant tool Done ```sql select count(*) avg sum max min distinct from where and join using
 on group by order limit desc asc is not null in How many What the of whose with orders customers products regions price
 quantity name city segment Query these tables, then say Your last result answer. Error: a b c d"""

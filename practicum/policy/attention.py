@@ -67,17 +67,26 @@ def _attend(
         raise PracticumError("This model caps its attention scores or has attention sinks. Set model.name to another.")
     kv_heads, width = key.shape[1], query.shape[-1]
     repeats = query.shape[1] // kv_heads
-    states = [state[0].transpose(0, 1).to(value.dtype).contiguous() for state in (key, value)]
+    stored = torch.float32 if tree_cache and value.is_cpu else value.dtype
+    states = [state[0].transpose(0, 1).to(stored).contiguous() for state in (key, value)]
     if tree_cache:
         states = tree_cache.update(id(module), *states)
-    keys, values = (state.index_select(0, tree.keys).split(tree.key_counts) for state in states)
     # Heads that share keys are folded into the query axis: fewer, larger products, and no repeated keys.
-    folded = query.to(value.dtype).unflatten(1, (kv_heads, repeats)).transpose(2, 3).reshape(1, kv_heads, -1, width)
-    queries = folded.split([count * repeats for count in tree.query_counts], dim=2)
-    blocks = [
-        scaled_dot_product_attention(q, k.transpose(0, 1)[None], v.transpose(0, 1)[None], mask, scale=scaling)
-        for q, k, v, mask in zip(queries, keys, values, tree.masks(sliding_window, repeats, value.dtype), strict=True)
-    ]
+    folded = query.unflatten(1, (kv_heads, repeats)).transpose(2, 3).reshape(1, kv_heads, -1, width)
+    blocks = []
+    if tree.steps:
+        stepping, folded = folded.tensor_split([tree.steps.count * repeats], dim=2)
+        with torch.autocast("cpu", enabled=False):
+            scaled = stepping[0].float() * (scaling or width**-0.5)
+            blocks.append(tree.steps.attend(scaled, states[0], states[1], sliding_window)[None].to(value.dtype))
+    if tree.key_counts:
+        keys, values = (state.index_select(0, tree.keys).to(value.dtype).split(tree.key_counts) for state in states)
+        queries = folded.to(value.dtype).split([count * repeats for count in tree.query_counts], dim=2)
+        masks = tree.masks(sliding_window, repeats, value.dtype)
+        blocks += [
+            scaled_dot_product_attention(q, k.transpose(0, 1)[None], v.transpose(0, 1)[None], mask, scale=scaling)
+            for q, k, v, mask in zip(queries, keys, values, masks, strict=True)
+        ]
     output = torch.cat(blocks, dim=2).unflatten(2, (-1, repeats)).transpose(1, 2)
     return output.flatten(2, 3), None  # [1, tokens, heads, width]
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from practicum.policy.decoding import SingleSteps
+
 ROOT = -1
 _BLOCK_QUERIES = 128
 _BLOCK_BRANCHES = 6  # each further branch adds keys that the block's other queries cannot see
@@ -59,15 +61,20 @@ class Branch:
 class TreePass:
     """The inputs of one forward pass over some branches.
 
-    Queries are cut into blocks, and a block meets only the keys on its own paths.
+    Queries are cut into blocks, and a block meets only the keys on its own paths. With a cache on a CPU,
+    the branches of one new token come first instead, as `steps`.
     """
 
-    def __init__(self, branches: Sequence[Branch], device: torch.device) -> None:
-        tokens: list[int] = []
-        positions: list[int] = []
-        nodes: list[int] = []
-        blocks: list[list[tuple[np.ndarray, int]]] = [[]]  # pieces of branches: (path, queries at its end)
-        room = _BLOCK_QUERIES
+    def __init__(self, branches: Sequence[Branch], device: torch.device, cached: bool = False) -> None:
+        singles: list[Branch] = []
+        if cached and device.type == "cpu":
+            singles, branches = [b for b in branches if b.new == 1], [b for b in branches if b.new != 1]
+        self.steps = SingleSteps([branch.path for branch in singles]) if singles else None
+        positions = [len(branch.path) - 1 for branch in singles]
+        tokens = [branch.tokens[len(branch.path) - 1] for branch in singles]
+        nodes = [branch.path[-1] for branch in singles]
+        blocks: list[list[tuple[np.ndarray, int]]] = []  # pieces of branches: (path, queries at its end)
+        room = 0
         for branch in branches:
             path = np.asarray(branch.path)
             start = len(path) - branch.new
@@ -81,11 +88,11 @@ class TreePass:
                 size = min(room, len(path) - start)
                 start, room = start + size, room - size
                 blocks[-1].append((path[:start], size))
-        keys, distances = zip(*map(_block_keys, blocks), strict=True)
+        keys, distances = zip(*map(_block_keys, blocks), strict=True) if blocks else ((), ())
         self.nodes = nodes
         self.tokens = torch.tensor([tokens], device=device)  # [1, queries]
         self.positions = torch.tensor([positions], device=device)  # [1, queries]
-        self.keys = torch.from_numpy(np.concatenate(keys)).to(device)  # every block's key nodes, end to end
+        self.keys = torch.from_numpy(np.concatenate([np.empty(0, int), *keys])).to(device)  # of each block in turn
         self.key_counts = [len(block) for block in keys]
         self.query_counts = [len(block) for block in distances]
         self._distances = [torch.from_numpy(block).to(device) for block in distances]

@@ -105,7 +105,7 @@ class TreeSampler:
         # Logits are not cached, so a tip that another dialogue passed earlier is computed again.
         fresh += [Branch(branch.tokens, branch.path, 1) for tip, branch in tips.items() if tip not in covered]
         device = self.policy.model.device
-        tree = TreePass(fresh, device)
+        tree = TreePass(fresh, device, cached=True)
         row_of = {node: row for row, node in enumerate(tree.nodes)}
         cache.aim_at(torch.tensor(tree.nodes, device=device), capacity)
         self.computed_tokens += len(tree.nodes)

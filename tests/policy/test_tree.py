@@ -9,14 +9,7 @@ from practicum.errors import PracticumError
 from practicum.learning.samples import Sample, micro_batches
 from practicum.policy.model import use_tree_attention
 from practicum.policy.tree import PrefixTree
-from tests.support import flat_logprobs, make_model
-
-FAMILIES = {
-    "llama": (transformers.LlamaConfig, {}),
-    "qwen2": (transformers.Qwen2Config, {}),
-    "qwen3": (transformers.Qwen3Config, {}),
-    "sliding window": (transformers.MistralConfig, {"sliding_window": 20}),
-}
+from tests.support import FAMILIES, flat_logprobs, make_model
 
 
 def branching_samples():

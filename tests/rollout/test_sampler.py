@@ -1,11 +1,13 @@
+import copy
+
 import pytest
 import torch
 
 from practicum.learning.samples import Sample, micro_batches
-from practicum.policy.model import load_policy
+from practicum.policy.model import load_policy, use_tree_attention
 from practicum.rollout.sampler import Request, TreeSampler
 from practicum.settings import Limits
-from tests.support import flat_logprobs, problem
+from tests.support import FAMILIES, flat_logprobs, make_model, problem
 
 HEADER = list(range(10, 170))
 
@@ -40,6 +42,23 @@ def test_pitfall_8_sampler_learner_and_stock_model_agree(policy, stock_model, te
     for sample in samples:
         expected = flat_logprobs(stock_model, sample, temperature)
         torch.testing.assert_close(torch.tensor(sample.sampled_logprobs), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_sampling_is_exact_for_each_family_with_and_without_a_shared_header(policy, family):
+    def unshared(seed):
+        reply = yield Request([seed + 2], 30, 1, seed)
+        return Sample([seed + 2, *reply.tokens], list(range(1, len(reply.tokens) + 1)), reply.logprobs)
+
+    config_class, options = FAMILIES[family]
+    flat = make_model(500, config_class, **options).eval()
+    policy.model = copy.deepcopy(flat)
+    use_tree_attention(policy.model)
+    dialogues = [*(dialogue(seed, 1) for seed in range(7)), *map(unshared, range(6))]
+    for sample in TreeSampler(policy, concurrent=5).run(dialogues):
+        torch.testing.assert_close(
+            torch.tensor(sample.sampled_logprobs), flat_logprobs(flat, sample), atol=1e-4, rtol=0
+        )
 
 
 def test_pitfall_9_tokens_are_drawn_from_the_whole_softmax(policy, stock_model):

@@ -1,4 +1,3 @@
-
 import pytest
 
 from practicum import settings
