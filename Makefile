@@ -3,7 +3,7 @@ PYTHON ?= python3
 IN_VENV := PATH="$(CURDIR)/.venv/bin:$$PATH"
 READY := .venv/.installed
 
-.PHONY: run test test-full lint install lock
+.PHONY: run test test-full soak lint install lock
 
 run: $(READY)
 	@$(IN_VENV) dvc repro
@@ -13,6 +13,9 @@ test: $(READY)
 
 test-full: $(READY)
 	@$(IN_VENV) pytest
+
+soak: $(READY)
+	@$(IN_VENV) python -m tests.soak
 
 lint: $(READY)
 	.venv/bin/ruff check .

@@ -4,7 +4,7 @@ from prefect import flow
 
 from practicum.errors import plain_errors
 from practicum.settings import load_settings
-from practicum.tracking.launch import flow_version, launch
+from practicum.tracking.launch import flow_version, launch, tidy_up
 from practicum.tracking.lineage import stage_run
 from tasks.register import register_candidate, show_standing, unsettled
 
@@ -22,6 +22,8 @@ def promote_flow() -> None:
 
 if __name__ == "__main__":
     with plain_errors():
-        if unsettled(load_settings()):
+        if undecided := unsettled(settings := load_settings()):
             launch(promote_flow)
-        show_standing(load_settings())
+        else:
+            tidy_up()
+        show_standing(settings, just_decided=undecided)

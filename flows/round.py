@@ -7,7 +7,8 @@ from practicum.project.graph import dvc_hash
 from practicum.settings import load_settings
 from practicum.tracking.launch import flow_version, launch
 from practicum.tracking.lineage import recorded_run
-from tasks.round import make_round, pin_round
+from tasks.agent import open_environment
+from tasks.round import begin_round, pin_round, probe_champion, take_inbox, write_round
 
 
 @flow(name="round", version=flow_version("round"))
@@ -18,8 +19,11 @@ def round_flow() -> None:
         paths = [layout.DATABASE, layout.PROBLEMS.parent, settings.flywheel.inbox]
         inputs = {path.as_posix(): dvc_hash(path) for path in paths if path.exists()}
         used = settings.model_dump(include={"seed", "compute", "environment", "collect", "flywheel"}, mode="json")
-        with recorded_run(f"round {number}", inputs, used) as run:
-            make_round(settings, number, run)
+        with recorded_run(f"round {number}", inputs, used) as run, open_environment(settings) as environment:
+            made = begin_round(settings, number, environment, run)
+            take_inbox(settings, made)
+            probe_champion(settings, made, run)
+            write_round(made, run)
     pin_round(number)
 
 

@@ -65,8 +65,9 @@ def schedule(
     """Reproduce the graph on a schedule, in a checkout of its own."""
     from prefect.settings import get_current_settings
 
+    from practicum.operations.commands import git_output
     from practicum.operations.flows import Job
-    from practicum.operations.schedule import check_job, deploy, git_output, parse_schedule
+    from practicum.operations.schedule import check_job, deploy, parse_schedule
     from practicum.tracking.launch import prefect_server
 
     with _in_project():

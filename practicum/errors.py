@@ -60,3 +60,5 @@ def plain_errors() -> Iterator[None]:
     except PracticumError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. Running it again goes on from here.")

@@ -2,12 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+T = TypeVar("T")
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True, emoji=False)
 results = Console(highlight=False, markup=False, soft_wrap=True, emoji=False)
 log = logging.Logger("practicum")  # outside the root's handlers; a flow run attaches its own
@@ -46,3 +48,10 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
 
     with bar:
         yield advance
+
+
+def counted(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+    with progress(label, total) as advance:
+        for item in items:
+            yield item
+            advance()

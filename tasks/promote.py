@@ -1,26 +1,49 @@
+from mlflow.entities.model_registry import ModelVersion
 from prefect import task
 
 from practicum.evaluation.guards import Examination
-from practicum.evaluation.promotion import decide
+from practicum.evaluation.promotion import Decision, decide
 from practicum.project import layout
 from practicum.settings import Settings
 from practicum.storage import read_problems
 from practicum.tracking import markdown
 from practicum.tracking.launch import publish
 from practicum.tracking.lineage import StageRun
-from practicum.tracking.registry import Registry, weights_hash
+from practicum.tracking.registry import PROMOTED, Registry, weights_hash
 from tasks.agent import load_agent, open_environment
 from tasks.register import FINAL, contest_key
 
 
 @task
 def hold_contest(settings: Settings, run: StageRun) -> None:
-    config, registry = settings.promote, Registry(run.store, settings.promote.name)
+    registry = Registry(run.store, settings.promote.name)
     version, champion = registry.with_weights(weights_hash(FINAL)), registry.champion()
     assert version, "it has just been registered"
     if champion and int(champion.version) == int(version.version):  # set by hand, or just before a kill
-        registry.update(version, {"promoted": "true", "decision": "promoted"})
+        registry.update(version, PROMOTED)
         return
+    decision = _examine(settings, registry, version, champion, run)
+    verdict, reason = "promoted" if decision.promoted else "refused", " ".join(decision.reasons)
+    run.tag({"decision": verdict, "rival": f"version {champion.version}" if champion else "base"})
+    rows = [[check.name, "passed" if check.passed else "**failed**", check.finding] for check in decision.checks]
+    findings = f"Version {version.version} is **{verdict}**.\n\n{markdown.table(['Check', 'Result', 'Finding'], rows)}"
+    links = {"Lineage": str(version.run_id)} | ({"Decided by": run.run_id} if run.run_id != version.run_id else {})
+    heading = ", ".join(
+        f"{label}: {markdown.run_link('promote', run.store.experiment, to)}" for label, to in links.items()
+    )
+    registry.update(version, {"reason": reason, "decided_by": run.run_id}, f"{heading}\n\n{findings}")
+    if decision.promoted:
+        registry.crown(version, champion)
+    else:
+        registry.update(version, {"decision": verdict, "contest": contest_key()})
+    run.note("note.decision", f"Version {version.version} is {verdict}. {reason}")
+    publish(findings, "The promotion's checks")
+
+
+def _examine(
+    settings: Settings, registry: Registry, version: ModelVersion, champion: ModelVersion | None, run: StageRun
+) -> Decision:
+    config = settings.promote
     with open_environment(settings) as environment:
         validation = read_problems(layout.PROBLEMS, "validation")
         exam = Examination(
@@ -35,25 +58,7 @@ def hold_contest(settings: Settings, run: StageRun) -> None:
             agent = load_agent(settings, registry.weights(champion), environment)
         rival = exam.scorecard(agent, "champion" if champion else "base")
     decision = decide(candidate, rival, not champion, (candidate_pass_at_k, base_pass_at_k), config)
-    verdict, reason = "promoted" if decision.promoted else "refused", " ".join(decision.reasons)
     for name, card in {"candidate": candidate, "rival": rival}.items():
         run.log({name: vars(card) | {"score": card.score, "solved": None}})
     run.log({"gain": decision.gain._asdict(), "pass_at_k": {"candidate": candidate_pass_at_k, "base": base_pass_at_k}})
-    run.tag({"decision": verdict, "rival": f"version {champion.version}" if champion else "base"})
-    if decision.promoted:
-        registry.crown(version, champion)
-        run.note("note.decision", f"Version {version.version} is promoted. {reason}")
-    else:
-        run.note(
-            "note.decision",
-            f"Version {version.version} is refused: {', '.join(c.name for c in decision.checks if not c.passed)}.",
-        )
-    rows = [[check.name, "passed" if check.passed else "**failed**", check.finding] for check in decision.checks]
-    findings = f"Version {version.version} is **{verdict}**.\n\n{markdown.table(['Check', 'Result', 'Finding'], rows)}"
-    links = {"Lineage": str(version.run_id)} | ({"Decided by": run.run_id} if run.run_id != version.run_id else {})
-    heading = ", ".join(
-        f"{label}: {markdown.run_link('promote', run.store.experiment, to)}" for label, to in links.items()
-    )
-    tags = {"decision": verdict, "reason": reason, "decided_by": run.run_id, "contest": contest_key()}
-    registry.update(version, tags, f"{heading}\n\n{findings}")
-    publish(findings, "The promotion's checks")
+    return decision

@@ -46,16 +46,18 @@ def register_candidate(settings: Settings, run: StageRun) -> None:
     run.tag({"registered_model": version.name, "registered_version": version.version})
 
 
-def show_standing(settings: Settings) -> None:
+def show_standing(settings: Settings, just_decided: bool) -> None:
     registry = Registry(Store(), settings.promote.name)
     version, champion = registry.with_weights(weights_hash(FINAL)), registry.champion()
     assert version, "the stage registers every candidate"
-    name, decision = f"{version.name} version {version.version}", version.tags["decision"]
+    name, decision = f"Version {version.version}", version.tags["decision"]
     if champion and int(champion.version) == int(version.version):
-        say(f"Champion: {name}, this run's final model.")
+        say(f"Champion: {version.name} version {version.version}, this run's final model.")
         return
-    outcome = {
-        "refused": f"was refused. {version.tags.get('reason')}",
-        "experiment": "is an experiment's, and experiments never move the alias.",
-    }.get(decision, "has been the champion before, so only `practicum rollback` brings it back.")
-    say(f"{name} {outcome}\nChampion: {f'version {champion.version}' if champion else 'none yet'}.")
+    if "promoted" in version.tags:
+        say(f"{name} has been the champion before, so only `practicum rollback` brings it back.")
+    elif decision != "refused":
+        say(f"{name} is registered. Experiments never move the alias.")
+    elif not just_decided:
+        say(f"{name} is refused. {version.tags['reason']}")
+    say(f"Champion: {f'{champion.name} version {champion.version}' if champion else 'none yet'}.")

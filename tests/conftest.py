@@ -8,7 +8,7 @@ from practicum.environments.sql.snapshot import take_snapshot
 from practicum.policy.model import load_policy
 from practicum.rollout.episodes import Rollouts
 from practicum.rollout.sampler import TreeSampler
-from tests.support import LIMITS, make_model, make_tokenizer, write_shop
+from tests.support import LIMITS, write_model, write_shop
 
 hypothesis_settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("quick")
@@ -17,10 +17,7 @@ torch.set_num_threads(1)  # quicker for tiny models; the pipeline tests use ever
 
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
-    folder, tokenizer = tmp_path_factory.mktemp("model"), make_tokenizer()
-    tokenizer.save_pretrained(folder)
-    make_model(len(tokenizer)).save_pretrained(folder)
-    return folder
+    return write_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture(scope="session")

@@ -62,6 +62,12 @@ def make_model(vocabulary, config_class=LlamaConfig, **overrides):
     return AutoModelForCausalLM.from_config(config_class(vocab_size=vocabulary, **sizes | heads | tokens | overrides))
 
 
+def write_model(folder):
+    (tokenizer := make_tokenizer()).save_pretrained(folder)
+    make_model(len(tokenizer)).save_pretrained(folder)
+    return folder
+
+
 def write_shop(folder):
     """Four related tables, with dates, missing values and a join whose two ends are named differently."""
     rng = random.Random(0)

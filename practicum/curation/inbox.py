@@ -10,8 +10,11 @@ from typing import Any
 from practicum.environments.sql.engines import connect_duckdb
 from practicum.environments.sql.files import SUFFIXES, load_file
 from practicum.errors import PracticumError
+from practicum.files import size_of
 from practicum.hashing import digest
 from practicum.records import ARRIVED, QUESTION_CHARACTERS, Problem, normal_text
+
+_MAX_MEGABYTES = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class _Unusable(Exception):
 
 
 def read_inbox(folder: Path) -> Inbox:
+    if size_of(folder) > _MAX_MEGABYTES * 10**6:
+        raise PracticumError(
+            f"{folder} holds over {_MAX_MEGABYTES} MB. Move out the files that earlier rounds have read."
+        )
     inbox = Inbox()
     for file in sorted(file for file in folder.rglob("[!.]*") if file.is_file() and file.suffix != ".dvc"):
         for place, row in _rows(file):

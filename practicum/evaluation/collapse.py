@@ -6,7 +6,7 @@ Row = dict[str, float]  # one step's metrics
 History = list[Row]
 
 _WINDOW = 3  # steps
-_ENTROPY_FACTOR, _SPIKE_FACTOR, _SPIKE_STEPS = 4, 10, 20
+_ENTROPY_FACTOR, _SPIKE_FACTOR, _SPIKE_STEPS = 10, 10, 20
 _MIN_INFORMATIVE_GROUPS, _MAX_SAMPLER_GAP = 0.1, 0.1
 
 

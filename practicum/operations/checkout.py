@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from dvc.config import Config
@@ -9,30 +10,40 @@ from dvc.exceptions import DvcException, FileTransferError
 from dvc.repo import Repo
 
 from practicum.errors import PassingFault, PracticumError, without_passwords
-from practicum.operations.commands import Commands
+from practicum.operations.commands import Commands, git_output
 from practicum.progress import say
 from practicum.project import layout
 from practicum.settings import load_settings
 
+_REMOTE = "practicum-source"
 _SOURCE = "refs/practicum/source"  # the ref's commit when this copy last matched it
 
 
 class Checkout:
     def __init__(self, project: Path, ref: str, git_remote: str | None, commands: Commands) -> None:
-        self._project, self._ref, self._commands, self._folder = project, ref, commands, commands.folder
-        # The address can hold a password, so it is read here each time and stored nowhere.
-        self._source = self._git("-C", str(project), "remote", "get-url", "--", git_remote) if git_remote else "."
-        if ":" not in self._source:
-            self._source = str(project / self._source)
+        self._project, self._ref, self._folder = project, ref, commands.folder
+        address = git_output("-C", str(project), "remote", "get-url", "--", git_remote) if git_remote else "."
+        if not address or not (project / "dvc.yaml").exists():
+            raise PracticumError(f"This worker has no project at {project}, or it lacks the git remote. Set --project.")
+        # The project's git settings and the address can hold credentials, so they are passed on and not copied.
+        inherited = git_output("-C", str(project), "rev-parse", "--path-format=absolute", "--git-path", "config")
+        settings = {
+            "include.path": inherited,
+            f"remote.{_REMOTE}.url": address if ":" in address else str(project / address),
+            "user.name": "Practicum",
+            "user.email": "practicum@localhost",
+        }
+        variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+        for index, (key, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        self._commands = replace(commands, environment=variables)
 
     def update(self) -> str:
         """Returns the commit. While the ref stays put, so does what an unfinished run left here."""
         self._git("init", "--quiet")
         for stale in (self._folder / ".git").glob("*.lock"):  # the caller's lock rules out a live git
             stale.unlink()
-        self._git(
-            "fetch", "--quiet", "--no-write-fetch-head", "--", self._source, f"+{self._ref}:refs/practicum/fetched"
-        )
+        self._git("fetch", "--quiet", "--no-write-fetch-head", _REMOTE, f"+{self._ref}:refs/practicum/fetched")
         commit = self._git("rev-parse", "refs/practicum/fetched^{commit}")
         if commit != self._git("for-each-ref", "--format=%(objectname)", _SOURCE):
             self._git("checkout", "--quiet", "--force", "--detach", commit)
@@ -51,15 +62,13 @@ class Checkout:
             if any(stage.addressing == "promote" for stage in repo.index.stages):
                 repo.commit("promote", force=True)  # or its entry in dvc.lock would change just after this commit
             say(f"Pushed {repo.push(run_cache=True)} files to the DVC remote.")
+        records = [name for name in ("dvc.lock", f"{layout.ROUNDS}.dvc") if (self._folder / name).exists()]
         self._git("add", "--update")
-        self._git(
-            "add", "--", *(name for name in ("dvc.lock", f"{layout.ROUNDS}.dvc") if (self._folder / name).exists())
-        )
+        self._git("add", "--", *records)
         if self._git("diff", "--cached", "--name-only"):
-            author = ("-c", "user.name=Practicum", "-c", "user.email=practicum@localhost")
-            self._git(*author, "commit", "--quiet", "--message", "Record the results of a scheduled run")
+            self._git("commit", "--quiet", "--message", "Record the results of a scheduled run")
         if (commit := self._git("rev-parse", "HEAD")) != self._git("rev-parse", _SOURCE):
-            self._git("push", "--quiet", "--", self._source, f"HEAD:refs/heads/{self._ref}")
+            self._git("push", "--quiet", _REMOTE, f"HEAD:refs/heads/{self._ref}")
             self._git("update-ref", _SOURCE, commit)
             say(f"Pushed commit {commit[:12]} to {self._ref}.")
 
@@ -75,6 +84,8 @@ class Checkout:
         for path in (settings.data.path, Path(settings.model.name), settings.flywheel.inbox):
             ours, theirs = self._folder / path, self._project / path
             if path != layout.EXAMPLE_DATA and theirs.exists() and not ours.exists():
+                if not ours.resolve().is_relative_to(self._folder.parent.resolve()):
+                    raise PracticumError(f"A scheduled run cannot reach {path}. Give its absolute path in params.yaml.")
                 ours.parent.mkdir(parents=True, exist_ok=True)
                 ours.symlink_to(theirs)
 

@@ -92,6 +92,12 @@ class Commands:
         )
 
 
+def git_output(*arguments: str) -> str:
+    """Empty if the command fails."""
+    done = subprocess.run(["git", *arguments], capture_output=True, text=True)
+    return "" if done.returncode else done.stdout.strip()
+
+
 def _stop(process: psutil.Popen) -> None:
     """The whole group, gently first, so that a stage can close its runs."""
     with suppress(psutil.NoSuchProcess, ProcessLookupError):

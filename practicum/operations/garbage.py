@@ -31,8 +31,10 @@ class Garbage:
 def find_garbage(store: Store, days: float, locks: ExitStack) -> list[Garbage]:
     """Nothing newer than `days` is garbage, except what is only a copy. `locks` keeps runs away until it is closed."""
     state, cutoff = layout.state_folder(), time.time() - days * 86400
-    for folder in (*state.glob("attempts/*"), *state.glob("checkouts/*"), *state.glob("checkpoints/*/*")):
-        if not (lock := try_lock(folder)):
+    for file in (
+        file for held in ("attempts/*", "checkouts/*", "checkpoints/*/*") for file in state.glob(f"{held}/lock")
+    ):
+        if not (lock := try_lock(file.parent)):
             raise PracticumError("A run is going on in this project. Run `practicum gc` when it has ended.")
         locks.enter_context(lock)
     versions = Registry(store).versions()

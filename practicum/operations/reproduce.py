@@ -37,9 +37,7 @@ class Reproduction:
     def summary(self) -> str:
         started = re.findall(r"^Running stage '(.+)':$", "\n".join(self.lines), re.MULTILINE)
         ran = [stage for stage in dict.fromkeys(started) if stage not in ("prepare", "promote")]
-        news = (
-            line for line in self.lines if re.match(r"(Warning:|Round \d|Champion:|\S+ version \d|Version \d)", line)
-        )
+        news = (line for line in self.lines if re.match(r"(Warning:|Round \d|Champion:|Version \d)", line))
         parts = [f"Stages that ran: {', '.join(ran)}." if ran else "Every stage was up to date.", *news]
         parts = list(map(markdown.text, parts))
         if (metrics := self.commands.folder / layout.REPORTS / "metrics.json").exists():

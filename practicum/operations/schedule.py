@@ -1,7 +1,6 @@
 """Creates a schedule's work pool, queue, deployment and automations. Doing so again updates them."""
 
 import asyncio
-import subprocess
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -23,10 +22,12 @@ from pydantic import ValidationError
 import practicum
 from practicum.errors import PracticumError
 from practicum.hashing import digest
+from practicum.operations.commands import git_output
 from practicum.operations.flows import Job, scheduled_flow
 from practicum.project.code_hash import code_hash
 
 _HEARTBEAT_SECONDS = 30
+_SIGNS_OF_LIFE = ("Pending", "Submitting", "InfrastructurePending", "Running", "Cancelling", "heartbeat")
 _EVENT = "prefect.flow-run."
 
 
@@ -51,12 +52,6 @@ def check_job(job: Job) -> None:
         raise PracticumError(f"Git has no {job.ref} with a dvc.yaml. Commit the project, or set --ref.")
     if job.push and not Repo().config["core"].get("remote"):
         raise PracticumError("--push needs a default DVC remote. Add one with `dvc remote add --default`.")
-
-
-def git_output(*arguments: str) -> str:
-    """Empty if the command fails."""
-    done = subprocess.run(["git", *arguments], capture_output=True, text=True)
-    return "" if done.returncode else done.stdout.strip()
 
 
 def deploy(job: Job, schedule: CronSchedule, pool: str, notify: str | None) -> str:
@@ -116,12 +111,12 @@ async def _create_automations(client: PrefectClient, name: str, deployment: UUID
     }
     silent = ours | {
         "posture": "Proactive",
-        "after": [f"{_EVENT}{sign}" for sign in ("Pending", "Submitting", "Running", "Cancelling", "heartbeat")],
+        "after": [f"{_EVENT}{sign}" for sign in _SIGNS_OF_LIFE],
         "expect": [f"{_EVENT}*"],
         "for_each": ["prefect.resource.id"],
         "within": timedelta(seconds=3 * _HEARTBEAT_SECONDS),
     }
-    failed = ours | {"expect": [f"{_EVENT}{state}" for state in ("Failed", "Crashed")]}
+    failed = ours | {"expect": [f"{_EVENT}{state}" for state in ("Failed", "Crashed", "Late")]}
     subject = "Practicum: {{ deployment.name }} is {{ flow_run.state.name }}"
     body = "{{ flow_run.state.message }}\n{{ flow_run|ui_url }}"
     crash = ChangeFlowRunState(name=None, state=StateType.CRASHED, message="Its process has gone.", force=True)

@@ -6,8 +6,8 @@ sum of rows, straight from the cache.
 
 import warnings
 from collections.abc import Sequence
-from itertools import chain
-from os.path import commonprefix
+from itertools import chain, takewhile
+from operator import eq
 
 import numpy as np
 import torch
@@ -15,8 +15,9 @@ from torch.nn.functional import embedding_bag
 
 
 class SingleSteps:
-    def __init__(self, paths: Sequence[Sequence[int]]) -> None:
-        shared = len(commonprefix([path[:-1] for path in paths]))  # type: ignore[misc]
+    def __init__(self, paths: Sequence[list[int]]) -> None:
+        first, last = min(path[:-1] for path in paths), max(path[:-1] for path in paths)  # the two least alike
+        shared = sum(1 for _ in takewhile(bool, map(eq, first, last)))
         self.count = len(paths)
         self._header = torch.tensor(paths[0][:shared], dtype=torch.int64)
         self._depths = np.array([len(path) for path in paths])

@@ -54,7 +54,7 @@ class Branch:
     """The last `new` nodes of a path from the root: tokens to compute, with everything that they can see."""
 
     tokens: Sequence[int]
-    path: Sequence[int]
+    path: list[int]
     new: int
 
 

@@ -50,20 +50,20 @@ def this_attempt() -> Attempt:
 
 
 def close_abandoned(store: Store) -> None:
-    for folder in _abandoned():
-        others = {box.name for box in folder.glob("outbox/*")} - {store.identity}
+    for folder in abandoned(store):
         with tracking_errors():
             deliver(store, folder / "outbox" / store.identity)
             for run in store.runs(f"tags.attempt = '{folder.name}' and attributes.status = 'RUNNING'"):
                 store.client.set_terminated(run.info.run_id, "KILLED")
         _close_flow_runs(folder)
-        if not others:  # those wait until their own store is in use again
-            shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def _abandoned() -> Iterator[Path]:
+def abandoned(store: Store) -> Iterator[Path]:
+    """One that logged to another store waits until that store is in use again."""
     for folder in sorted(_folder().glob("attempt-*")):
-        if (folder / "lock").exists() and (lock := try_lock(folder)):
+        ours = all(box.name == store.identity for box in folder.glob("outbox/*"))
+        if ours and (folder / "lock").exists() and (lock := try_lock(folder)):
             with lock:
                 yield folder
 

@@ -19,8 +19,9 @@ import practicum
 from practicum.errors import PassingFault, PracticumError, plain_errors
 from practicum.progress import log, say
 from practicum.project.code_hash import code_hash
-from practicum.tracking.attempts import this_attempt
+from practicum.tracking.attempts import abandoned, close_abandoned, this_attempt
 from practicum.tracking.prefect_server import local_server_url
+from practicum.tracking.store import Store
 
 PARENT_VARIABLE = "PRACTICUM_PARENT_FLOW_RUN"
 _START_SECONDS = 300
@@ -44,6 +45,13 @@ def launch(flow: Flow[..., Any], **parameters: Any) -> None:
         attempt.end()
         state.result()  # type: ignore[union-attr]
     gc.freeze()
+
+
+def tidy_up() -> None:
+    """For a run that launches no flow. It starts a server only if an earlier run left something open."""
+    if list(abandoned(store := Store())):
+        with prefect_server():
+            close_abandoned(store)
 
 
 @contextmanager

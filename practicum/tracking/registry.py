@@ -16,6 +16,7 @@ from practicum.storage import read_json
 from practicum.tracking.store import Rejected, Store, every_page, tracking_errors
 
 CHAMPION = "champion"
+PROMOTED = {"decision": "promoted", "promoted": "true"}  # the second settles a version, so it is set last
 AGENT_FOLDER = "agent"  # among the artifacts of the run that registers it
 WEIGHTS_FOLDER = f"{AGENT_FOLDER}/data/agent/weights"
 
@@ -129,7 +130,7 @@ class Registry:
         if expected:
             self.update(version, {"replaced": str(expected.version)})
         self._client.set_registered_model_alias(self.name, CHAMPION, version.version)
-        self.update(version, {"promoted": "true"})
+        self.update(version, PROMOTED)
 
     @tracking_errors()
     def roll_back(self, number: int | None) -> tuple[ModelVersion, ModelVersion]:

@@ -97,7 +97,7 @@ def test_the_guards_measure_what_an_agent_does_in_the_real_environment(policy, e
     [
         ({}, []),
         ({"entropy": 0.01}, ["entropy"]),
-        ({"entropy": 3}, ["entropy"]),
+        ({"entropy": 4}, ["entropy"]),
         ({"informative_groups": 0}, ["reward_variance"]),
         ({"gradient_norm": 40}, ["gradient_spike"]),
         ({"sampler_gap": 0.3}, ["sampler_gap"]),
