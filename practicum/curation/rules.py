@@ -35,19 +35,20 @@ with held_out as (
     select id from said semi join held_out using (text)
 ), checked as (
     select file_row_number as position, id, problem_id, origin, category,
+        category = '{ARRIVED}' or parent is not null as targeted,  -- a flywheel round's problems are uneven on purpose
         md5(problem_id || [c.message for c in calls]::text) as content,
         case {" ".join(f"when {condition} then '{reason}'" for reason, condition in _RULES.items())} end as reason
-    from episodes left join (select id as problem_id, split, category from problems) using (problem_id)
+    from episodes left join (select id as problem_id, split, category, parent from problems) using (problem_id)
 ), distinct_ones as (
     select * replace (coalesce(reason,
         if(row_number() over (partition by reason, content order by id, position) > 1, 'duplicate', null)) as reason)
     from checked
 ), cap as (
     select ceil(median(size) * $ratio)
-    from (select count(*) as size from distinct_ones where reason is null group by category)
+    from (select count(*) as size from distinct_ones where reason is null and not targeted group by category)
 )
-select * exclude (content) replace (coalesce(reason, if(
-    row_number() over (partition by reason, category order by id, position) > (from cap) and category != '{ARRIVED}',
+select * exclude (content, targeted) replace (coalesce(reason, if(
+    row_number() over (partition by reason, category, targeted order by id, position) > (from cap) and not targeted,
     'unbalanced', null
 )) as reason)
 from distinct_ones

@@ -1,7 +1,7 @@
 """A scheduled run's own working copy. It shares the project's DVC cache, remotes and state, and none of its edits."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,7 +95,7 @@ class Checkout:
         with Repo(str(self._project)) as project:
             remotes, default = project.config["remote"], project.config["core"].get("remote")
         try:
-            with Repo(str(self._folder), config={"remote": remotes}, remote=default) as repo:
+            with chdir(self._folder), Repo(config={"remote": remotes}, remote=default) as repo:
                 yield repo
         except (FileTransferError, ConnectionError, TimeoutError) as error:
             raise PassingFault(f"The DVC remote failed: {without_passwords(str(error))}") from None

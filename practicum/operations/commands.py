@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -110,5 +111,5 @@ def _stop(process: psutil.Popen) -> None:
 
 def _failure(lines: list[str]) -> PracticumError:
     errors = [index for index, line in enumerate(lines) if line.lower().startswith(("error", "fatal", " ! ["))]
-    cause = "\n".join(lines[errors[0] :][-12:] if errors else lines[-12:]).removeprefix("Error: ")
+    cause = re.sub(r"^(?i:error): ", "", "\n".join(lines[errors[0] if errors else 0 :][-12:]))
     return (PassingFault if any(sign in cause.lower() for sign in _PASSING_SIGNS) else PracticumError)(cause)

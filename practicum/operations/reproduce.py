@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import dataclass, field
 
 from dvc.repo import Repo
@@ -21,7 +22,7 @@ class Reproduction:
     rounds: int = 0
 
     def run(self) -> None:
-        with Repo(str(self.commands.folder)) as repo:
+        with chdir(self.commands.folder), Repo() as repo:  # DVC names stages relative to where it runs
             stages = [stage.addressing for stage in repo.index.stages]
         self.lines += self.commands.python("dvc", "repro", "--", *(stage for stage in stages if stage != "promote"))
         self.before_promotion()

@@ -50,6 +50,8 @@ def check_job(job: Job) -> None:
         raise PracticumError(f"'{job.ref}' is not the name of a branch, tag or commit. Set --ref.")
     if not job.git_remote and not git_output("rev-parse", "--verify", "--quiet", f"{job.ref}:dvc.yaml"):
         raise PracticumError(f"Git has no {job.ref} with a dvc.yaml. Commit the project, or set --ref.")
+    if job.push and not git_output("ls-remote", "--", str(job.git_remote), f"refs/heads/{job.ref}"):
+        raise PracticumError(f"--push needs a branch, and {job.git_remote} shows none named {job.ref}. Push it first.")
     if job.push and not Repo().config["core"].get("remote"):
         raise PracticumError("--push needs a default DVC remote. Add one with `dvc remote add --default`.")
 

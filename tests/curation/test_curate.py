@@ -69,6 +69,12 @@ def test_every_dropped_episode_keeps_its_reason(rollouts, tmp_path):
     assert kept in storage.read_episodes(tmp_path / "out/episodes.parquet")
 
 
+def test_a_flywheel_rounds_variants_and_arrivals_are_not_evened_out(rollouts, tmp_path):
+    problems = [task(0), task(1, category="b"), *(task(number, parent="failed") for number in range(10, 15))]
+    problems += [task(number, category="arrived") for number in range(20, 25)]
+    assert run(tmp_path, [solve(rollouts, problem) for problem in problems], problems)["kept"] == 12
+
+
 def test_the_output_loads_with_datasets_as_chat_messages_with_tools(rollouts, tmp_path):
     episode = solve(rollouts, task(0), says("oops"))
     run(tmp_path, [episode], [task(0)])

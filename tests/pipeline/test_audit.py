@@ -36,6 +36,7 @@ def test_lineage_prints_the_chain_and_finds_a_changed_file(project):
     assert re.search(r"models/sft +\S+ +CHANGED IN THE WORKSPACE", output) and "DAMAGED IN THE DVC CACHE" in output
 
 
+@pytest.mark.slow
 def test_gc_reclaims_what_no_version_needs_and_a_dry_run_deletes_nothing(project):
     def files():
         folders = (project.folder / name for name in (".dvc/cache", ".practicum/checkpoints", ".practicum/artifacts"))

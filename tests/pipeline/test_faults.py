@@ -31,6 +31,7 @@ def test_a_fresh_clone_that_is_killed_three_times_ends_with_the_same_weights(fin
     assert len(clone.mlflow().get_metric_history(resumed, "loss")) == len(finished.json("reports/training/sft.json"))
 
 
+@pytest.mark.slow
 def test_a_second_run_in_the_folder_is_refused_and_a_changed_setting_starts_afresh(project):
     project.set({"sft.epochs": 150})
     first = project.start("dvc", "repro", "sft")

@@ -4,10 +4,17 @@ import pytest
 
 from practicum.storage import read_episodes, read_problems
 
+pytestmark = pytest.mark.slow
 QUESTION, QUERY = "Which is the dearest price?", "select max(price) + 0.25 from products"
 
 
-def fill_inbox(project):
+@pytest.fixture(autouse=True)
+def inbox_and_unseen_problems(project):
+    """The champion knows its own training problems by heart, so it needs others to fail."""
+    project.set({"synthesize.train": 26})
+    project.without_rl()
+    project.repro("synthesize")
+    project.run("dvc", "commit", "--force")
     held_out = read_problems(project.folder / "data/problems/problems.parquet", "test")[0]
     (inbox := project.folder / "data/inbox").mkdir()
     rows = [
@@ -21,9 +28,6 @@ def fill_inbox(project):
 
 def test_a_round_trains_the_champion_on_its_failures_successes_and_inbox_and_on_nothing_held_out(project):
     before = read_problems(project.folder / "data/problems/problems.parquet")
-    fill_inbox(project)
-    project.without_rl()
-    project.run("dvc", "commit", "--force", "report")  # the champion stays the final model, which saves a contest
     project.run("practicum", "flywheel")
     champion, made = project.versions()[0], project.json("data/rounds/1/round.json")
     pinned = project.yaml("params.yaml")["flywheel"]
@@ -49,10 +53,7 @@ def test_a_round_trains_the_champion_on_its_failures_successes_and_inbox_and_on_
     assert project.repro() == [] and project.left_running() == []
 
 
-@pytest.mark.slow
 def test_rounds_are_linked_and_can_be_made_again_to_the_same_bytes(project):
-    fill_inbox(project)
-    project.without_rl()
     project.run("practicum", "flywheel", "--rounds", "2")
     first, second = (project.json(f"data/rounds/{number}/round.json") for number in (1, 2))
     assert (
