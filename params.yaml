@@ -41,6 +41,7 @@ sft:
   epochs: 1
   batch_episodes: 8
   learning_rate: 3.0e-4
+  round_learning_rate: 1.0e-4
   warmup_share: 0.05
   decay_share: 0.5
   extra_steps: []
@@ -110,8 +111,8 @@ flywheel:
   parent: null
   inbox: data/inbox
   attempts: 260
-  successes: 52
-  variants: 3
+  successes: 130
+  variants: 2
 
 checkpoints:
   every_seconds: 120

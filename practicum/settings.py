@@ -86,6 +86,11 @@ class Optimiser(Section):
 
 class Sft(Optimiser):
     epochs: int = Field(ge=1, le=1000, description="Passes over the curated episodes.")
+    round_learning_rate: float = Field(
+        gt=0,
+        le=0.1,
+        description="The peak rate in a flywheel round, where a cold start's would make the champion forget.",
+    )
     batch_episodes: int = Field(ge=1, description="Episodes in one update.")
 
 

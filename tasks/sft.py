@@ -19,6 +19,9 @@ def fine_tune(settings: Settings, run: StageRun) -> None:
     episodes = read_episodes(layout.CURATED / "episodes.parquet")
     policy = load_policy(model_folder(run.store, "base"), episodes[0].tools, settings.compute.precision)
     learner = Learner(policy, settings.compute.micro_batch_tokens)
+    config = settings.sft
+    if settings.flywheel.parent:
+        config = config.model_copy(update={"learning_rate": config.round_learning_rate})
     training = Training(settings, "sft", run)
     with training.checkpoints as checkpoints:
-        training.finish(policy, train_sft(learner, episodes, settings.sft, settings.seed, checkpoints, training.log))
+        training.finish(policy, train_sft(learner, episodes, config, settings.seed, checkpoints, training.log))

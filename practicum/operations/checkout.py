@@ -8,12 +8,12 @@ from pathlib import Path
 from dvc.config import Config
 from dvc.exceptions import DvcException, FileTransferError
 from dvc.repo import Repo
+from ruamel.yaml import YAML, YAMLError
 
 from practicum.errors import PassingFault, PracticumError, without_passwords
 from practicum.operations.commands import Commands, git_output
 from practicum.progress import say
 from practicum.project import layout
-from practicum.settings import load_settings
 
 _REMOTE = "practicum-source"
 _SOURCE = "refs/practicum/source"  # the ref's commit when this copy last matched it
@@ -80,8 +80,12 @@ class Checkout:
             repo.checkout(force=True, allow_missing=True)
 
     def _link_untracked_inputs(self) -> None:
-        settings = load_settings(self._folder / "params.yaml")
-        for path in (settings.data.path, Path(settings.model.name), settings.flywheel.inbox):
+        try:
+            values = YAML(typ="safe").load(self._folder / "params.yaml")
+            paths = [Path(values["data"]["path"]), Path(values["model"]["name"]), Path(values["flywheel"]["inbox"])]
+        except (OSError, YAMLError, LookupError, TypeError):
+            return  # the ref's own `prepare` judges its settings
+        for path in paths:
             ours, theirs = self._folder / path, self._project / path
             if path != layout.EXAMPLE_DATA and theirs.exists() and not ours.exists():
                 if not ours.resolve().is_relative_to(self._folder.parent.resolve()):

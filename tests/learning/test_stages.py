@@ -21,7 +21,15 @@ from practicum.settings import RlStage, Sft
 from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, says
 
 LETTERS = [problem(letter, question=letter) for letter in "abcd"]
-SFT = Sft(epochs=2, batch_episodes=2, learning_rate=1e-3, warmup_share=0.3, decay_share=0.5, extra_steps=[])
+SFT = Sft(
+    round_learning_rate=1e-3,
+    epochs=2,
+    batch_episodes=2,
+    learning_rate=1e-3,
+    warmup_share=0.3,
+    decay_share=0.5,
+    extra_steps=[],
+)
 RL = RlStage(
     **{"after": "sft", "pool": "all", "steps": 60, "problems_per_step": 4, "group_size": 16, "updates_per_step": 2},
     **{

@@ -47,6 +47,7 @@ def test_a_round_trains_the_champion_on_its_failures_successes_and_inbox_and_on_
         < 4
         < project.mlflow().get_metric_history(project.runs()["sft"].info.run_id, "loss")[0].value
     )
+    assert max(row["learning_rate"] for row in project.json("reports/training/sft.json")) == 1e-4
     assert project.versions()[-1].tags["round"] == "1"
     lineage = project.run("practicum", "lineage", str(project.versions()[-1].version))
     assert "from round 1" in lineage and f"from promote ({champion.run_id[:8]})" in lineage and " 0 wrong" in lineage
