@@ -25,8 +25,8 @@ def hold_contest(settings: Settings, run: StageRun) -> None:
     decision = _examine(settings, registry, version, champion, run)
     verdict, reason = "promoted" if decision.promoted else "refused", " ".join(decision.reasons)
     run.tag({"decision": verdict, "rival": f"version {champion.version}" if champion else "base"})
-    rows = [[check.name, "passed" if check.passed else "**failed**", check.finding] for check in decision.checks]
-    findings = f"Version {version.version} is **{verdict}**.\n\n{markdown.table(['Check', 'Result', 'Finding'], rows)}"
+    checks = [f"- {'Passed' if check.passed else '**Failed**'}. {check.finding}" for check in decision.checks]
+    findings = "\n".join([f"Version {version.version} is **{verdict}**.\n", *checks])
     links = {"Lineage": str(version.run_id)} | ({"Decided by": run.run_id} if run.run_id != version.run_id else {})
     heading = ", ".join(
         f"{label}: {markdown.run_link('promote', run.store.experiment, to)}" for label, to in links.items()

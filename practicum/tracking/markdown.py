@@ -10,7 +10,8 @@ def text(value: object) -> str:
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    """The cells are Markdown."""
+    """The cells are Markdown. MLflow gives them no padding of its own."""
+    rows = [[f"{cell} &nbsp;&nbsp;" for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 

@@ -68,8 +68,7 @@ class Store:
         if existing := self.client.get_experiment_by_name(name):
             return str(existing.experiment_id)
         artifacts = None if self._remote else (layout.state_folder() / "artifacts").as_uri()
-        # Left to guess, the UI would open an experiment with traces in a view that has no runs.
-        return self.client.create_experiment(name, artifacts, {"mlflow.experimentKind": "finetuning"})
+        return self.client.create_experiment(name, artifacts)
 
     @contextmanager
     def as_default(self) -> Iterator[None]:

@@ -69,14 +69,14 @@ def page():
     assert chromium, "install Chromium, as with `apt install chromium`"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1360, "height": 800})
+        page = browser.new_context(viewport={"width": 1600, "height": 1000}).new_page()
         page.outside = []
 
         def refuse(route):
             page.outside.append(route.request.url)
             route.abort()
 
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
+        page.context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
         expect.set_options(timeout=60_000)
         yield page
         browser.close()
@@ -85,11 +85,15 @@ def page():
 @pytest.mark.slow
 def test_clicks_lead_from_a_model_version_to_the_source_data(project, page):
     runs, lock = project.runs(), project.yaml("dvc.lock")["stages"]
+    outside = page.outside
     with user_interfaces(project) as (address, _):
         page.goto(f"{address}/#/models/sql-agent/versions/1")
         expect(page.get_by_text("@ champion")).to_be_visible()
         for stage in CHAIN:
-            page.get_by_role("link", name=stage, exact=True).first.click()
+            with page.expect_popup() as opened:  # a description's links open in a new tab
+                page.locator("a[target=_blank]").get_by_text(stage, exact=True).first.click()
+            page.close()
+            page = opened.value
             expect(page).to_have_url(re.compile(runs[stage].info.run_id))
             shown = [runs[stage].data.tags["code_version"], next(iter(runs[stage].data.params))]
             shown += [entry["md5"] for entry in lock[stage]["deps"]]
@@ -102,7 +106,7 @@ def test_clicks_lead_from_a_model_version_to_the_source_data(project, page):
         page.get_by_text(re.compile("^tr-")).first.click()
         expect(page.get_by_text("sql", exact=True).first).to_be_visible()
         expect(page.get_by_text("correct").first).to_be_visible()
-    assert page.outside == []
+    assert outside == []
 
 
 @pytest.mark.slow

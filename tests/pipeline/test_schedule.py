@@ -114,7 +114,7 @@ def test_a_cron_run_trains_pushes_and_promotes_and_the_next_one_skips_every_stag
         names = ["synthesize", "collect", "curate", "sft", "evaluate_base", "evaluate_sft", "report", "promote"]
         assert [(run["name"], run["state_type"]) for run in stages] == [(name, "COMPLETED") for name in names]
         assert "Validation passed" in server.log(stages[2]) and "Running stage 'sft'" in server.log(first)
-        assert "Version 1 is promoted" in server.summary(first) and "| final |" in server.summary(first)
+        assert "Version 1 is promoted" in server.summary(first) and "| final " in server.summary(first)
         assert server.subflows(second) == [] and "Every stage was up to date" in server.summary(second)
         assert first["end_time"] < second["start_time"] and second["total_run_time"] < first["total_run_time"] / 3
         assert fresh.run("git", "-C", str(origin), "rev-list", "--count", "main").strip() == "3"
