@@ -1,5 +1,6 @@
 """Asks DVC what a stage reads and writes, so that `dvc.yaml` stays the only description of the graph."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,8 @@ def dvc_hash(path: Path) -> str:
 
 
 def add_to_dvc(path: Path) -> None:
-    with Repo() as repo, repo.scm_context(quiet=True):
+    logging.getLogger("dvc").setLevel(logging.WARNING)
+    with Repo() as repo:
         repo.add(str(path))
 
 
