@@ -73,7 +73,7 @@ def _arrival(place: str, row: dict[str, Any]) -> Arrival:
     asked = [row["question"]] if row.get("question") else [m["content"] for m in messages if m["role"] == "user"]
     if len(asked) != 1:
         raise _Unusable(f"it has {len(asked)} questions, and needs exactly one")
-    question = asked[0].strip()
+    question = " ".join(asked[0].split())
     if not QUESTION_CHARACTERS[0] <= len(question) <= QUESTION_CHARACTERS[1]:
         raise _Unusable("its question is not {} to {} characters long".format(*QUESTION_CHARACTERS))
     queries = [_query(call["function"]) for message in messages for call in message.get("tool_calls") or []]
