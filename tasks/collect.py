@@ -1,7 +1,5 @@
 from collections import Counter
 
-from prefect import task
-
 from practicum.project import layout
 from practicum.records import Episode
 from practicum.rollout.collect import collect, replay
@@ -9,6 +7,7 @@ from practicum.settings import Settings
 from practicum.storage import read_episodes, read_json, read_problems, write_episodes
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
+from tasks import task
 from tasks.agent import load_agent, open_environment
 
 

@@ -1,10 +1,9 @@
-from prefect import task
-
 from practicum.curation.gates import gate_curated
 from practicum.curation.rules import curate
 from practicum.project import layout
 from practicum.settings import Settings
 from practicum.tracking.lineage import StageRun
+from tasks import task
 from tasks.gates import record_gate
 
 

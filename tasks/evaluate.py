@@ -1,5 +1,3 @@
-from prefect import task
-
 from practicum.evaluation.scores import Evaluation
 from practicum.evaluation.suites import run_suites
 from practicum.project import layout
@@ -7,6 +5,7 @@ from practicum.settings import Settings
 from practicum.storage import read_problems, write_episodes, write_json
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
+from tasks import task
 from tasks.agent import load_agent, open_environment
 
 

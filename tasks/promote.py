@@ -1,5 +1,4 @@
 from mlflow.entities.model_registry import ModelVersion
-from prefect import task
 
 from practicum.evaluation.guards import Examination
 from practicum.evaluation.promotion import Decision, decide
@@ -10,6 +9,7 @@ from practicum.tracking import markdown
 from practicum.tracking.launch import publish
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import PROMOTED, Registry, weights_hash
+from tasks import task
 from tasks.agent import load_agent, open_environment
 from tasks.register import FINAL, contest_key
 

@@ -2,8 +2,6 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from prefect import task
-
 from practicum.hashing import digest
 from practicum.progress import say
 from practicum.project import layout
@@ -13,6 +11,7 @@ from practicum.tracking import markdown
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import Registry, in_experiment, weights_hash
 from practicum.tracking.store import Store
+from tasks import task
 
 FINAL = layout.MODELS / "final"
 

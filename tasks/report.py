@@ -2,8 +2,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from prefect import task
-
 from practicum.evaluation.report import Report
 from practicum.evaluation.scores import Evaluation
 from practicum.files import replacing
@@ -14,6 +12,7 @@ from practicum.settings import Settings
 from practicum.storage import read_episodes, read_json, read_problems
 from practicum.tracking.lineage import StageRun, run_in
 from practicum.tracking.registry import Registry, model_folder
+from tasks import task
 
 
 @task

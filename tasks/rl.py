@@ -1,5 +1,3 @@
-from prefect import task
-
 from practicum.hashing import seed_of
 from practicum.learning.learner import Learner
 from practicum.learning.plan import Plan
@@ -10,6 +8,7 @@ from practicum.settings import Settings
 from practicum.storage import read_problems
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
+from tasks import task
 from tasks.agent import load_agent, open_environment
 from tasks.training import Training
 

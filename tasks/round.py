@@ -1,7 +1,6 @@
 from dataclasses import dataclass, field
 
 from mlflow.entities.model_registry import ModelVersion
-from prefect import task
 
 from practicum.curation.inbox import read_inbox
 from practicum.environments.sql.environment import SqlEnvironment, turns_of
@@ -20,6 +19,7 @@ from practicum.synthesis.admission import admit
 from practicum.synthesis.variants import variants_of
 from practicum.tracking.lineage import StageRun, run_ids, run_in
 from practicum.tracking.registry import Registry
+from tasks import task
 from tasks.agent import load_agent
 
 _REFUSALS = {

@@ -1,5 +1,3 @@
-from prefect import task
-
 from practicum.errors import PracticumError
 from practicum.learning.learner import Learner
 from practicum.learning.sft import train_sft
@@ -9,6 +7,7 @@ from practicum.settings import Settings
 from practicum.storage import read_episodes
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
+from tasks import task
 from tasks.training import Training
 
 

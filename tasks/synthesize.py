@@ -1,8 +1,6 @@
 from collections import Counter
 from pathlib import Path
 
-from prefect import task
-
 from practicum.curation.gates import gate_problems
 from practicum.environments.sql.sandbox import Sandbox
 from practicum.environments.sql.schema import Database
@@ -13,6 +11,7 @@ from practicum.storage import read_problems, write_json, write_problems
 from practicum.synthesis.admission import admit
 from practicum.synthesis.generate import Synthesis, synthesize
 from practicum.tracking.lineage import StageRun
+from tasks import task
 from tasks.gates import record_gate
 
 

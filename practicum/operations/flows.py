@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow, get_client, task
+from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.runtime import deployment
 from prefect.states import Cancelled, Completed
@@ -60,7 +61,12 @@ def _is_passing(task: Any, task_run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), PassingFault)
 
 
-@task(retries=len(_RETRY_SECONDS), retry_delay_seconds=_RETRY_SECONDS, retry_condition_fn=_is_passing)
+@task(
+    retries=len(_RETRY_SECONDS),
+    retry_delay_seconds=_RETRY_SECONDS,
+    retry_condition_fn=_is_passing,
+    cache_policy=NO_CACHE,
+)
 def reproduce_ref(job: Job, reproduction: Reproduction) -> None:
     checkout = Checkout(job.project, job.ref, job.git_remote, reproduction.commands)
     say(f"Working on {job.ref} at {checkout.update()[:12]}.")

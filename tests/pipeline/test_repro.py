@@ -41,6 +41,7 @@ def test_mlflow_and_prefect_hold_the_lineage_of_every_stage(finished):
     with closing(sqlite3.connect(finished.folder / ".practicum/prefect/prefect.db")) as prefect:
         flows = {row[0]: row[1:] for row in prefect.execute("select id, flow_version, state_type from flow_run")}
         with_tasks = {flow for (flow,) in prefect.execute("select flow_run_id from task_run")}
+        assert prefect.execute("select message from log where level >= 30").fetchall() == []
     assert set(runs) == STAGES
     for name, run in runs.items():
         tags = run.data.tags

@@ -83,7 +83,7 @@ def _plain(value: object) -> object:
 
 
 def _is_forbidden(error: Exception) -> bool:
-    denied = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH or "not authorized" in str(error)
+    denied = isinstance(error, sqlite3.Error) and str(error).startswith(("not authorized", "authorization denied"))
     return denied or isinstance(error, Forbidden | duckdb.PermissionException)
 
 
