@@ -1,11 +1,13 @@
 """Finds what can be deleted without loss to a registered version, a branch, a tag, an experiment or a workspace."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from mlflow.entities import Run
 
@@ -49,11 +51,15 @@ def find_garbage(store: Store, days: float, locks: ExitStack) -> list[Garbage]:
         if (folder / FINISHED).exists() or folder.stat().st_mtime < cutoff
     ]
     copies = [state / "artifacts" / run / "artifacts" / AGENT_FOLDER for run in spare]
+    try:
+        outputs = _spare_outputs(old, kept, locks)
+    except DvcException as error:
+        raise PracticumError(f"Nothing was deleted, as DVC could not say what is in use: {error}") from None
     return [
         _files("resume checkpoints", checkpoints),
         _files("downloaded versions", list(state.glob("downloads/*"))),
         _files("weights of deleted versions", [folder for folder in copies if folder.exists()]),
-        _files("files in the DVC cache", _spare_outputs(old, kept, locks)),
+        _files("files in the DVC cache", outputs),
         _traces(store, spare),
     ]
 
@@ -68,6 +74,7 @@ def _files(kind: str, paths: list[Path]) -> Garbage:
 
 def _spare_outputs(old: list[Run], kept: list[Run], locks: ExitStack) -> list[Path]:
     """Only stages' outputs are considered, so data that the user added to DVC is safe."""
+    logging.getLogger("dvc").setLevel(logging.ERROR)  # it would warn of each output of a commit with no dvc.lock
     checkouts = (folder.parent for folder in layout.state_folder().glob("checkouts/*/work/.dvc"))
     repos = [locks.enter_context(Repo(str(folder))) for folder in (Path(), *checkouts)]
     locks.enter_context(repos[0].lock)
