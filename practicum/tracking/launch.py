@@ -3,6 +3,8 @@
 import gc
 import logging
 import os
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,12 +21,13 @@ import practicum
 from practicum.errors import PassingFault, PracticumError, plain_errors
 from practicum.progress import log, say
 from practicum.project.code_hash import code_hash
-from practicum.tracking.attempts import abandoned, close_abandoned, this_attempt
+from practicum.tracking.attempts import Attempt, abandoned, close_abandoned, this_attempt
 from practicum.tracking.prefect_server import local_server_url
 from practicum.tracking.store import Store
 
 PARENT_VARIABLE = "PRACTICUM_PARENT_FLOW_RUN"
-_START_SECONDS = 300
+_START_SECONDS, _EXIT_SECONDS = 300, 30
+_UNTOLD = "Prefect does not answer. The stage has finished, and the next one to run will tell it so."
 
 
 def flow_version(name: str) -> str:
@@ -35,16 +38,26 @@ def launch(flow: Flow[..., Any], **parameters: Any) -> None:
     gc.freeze()  # what was imported is then not searched for garbage, now or at exit
     with plain_errors(), prefect_server():
         attempt = this_attempt()
+        threading.Thread(target=_exit_soon_after_work, args=[attempt], daemon=True).start()
         try:
             state = run_flow(flow, _create_run(flow, parameters, attempt.tag), parameters, return_type="state")
         except httpx.HTTPError:
             if not attempt.work_done:
                 raise
-            say("Prefect does not answer. The stage has finished, and the next one to run will tell it so.")
+            say(_UNTOLD)
             return
         attempt.end()
         state.result()  # type: ignore[union-attr]
     gc.freeze()
+
+
+def _exit_soon_after_work(attempt: Attempt) -> None:
+    """In an outage Prefect retries for minutes, and DVC cannot store the outputs until this process ends."""
+    while not attempt.work_done:
+        time.sleep(1)
+    time.sleep(_EXIT_SECONDS)
+    say(_UNTOLD)
+    os._exit(0)
 
 
 def tidy_up() -> None:

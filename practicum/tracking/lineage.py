@@ -112,12 +112,12 @@ def recorded_run(name: str, inputs: dict[str, str], parameters: dict[str, Any]) 
         try:
             yield run
             status = "FINISHED"
-            this_attempt().mark_work_done()
         except Exception:
             status = "FAILED"
             raise
         finally:
             run.end(status)
+        this_attempt().mark_work_done()
 
 
 @contextmanager

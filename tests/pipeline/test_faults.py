@@ -70,7 +70,7 @@ def test_training_outlasts_an_outage_of_both_servers_and_its_records_arrive_late
         fresh.env |= {"MLFLOW_TRACKING_URI": mlflow, "PREFECT_API_URL": prefect}
         dvc = fresh.start("dvc", "repro", "sft")
         wait_until(lambda: checkpoints(fresh, "sft"), seconds=300)
-    output = dvc.communicate()[0]
+    output = dvc.communicate(timeout=200)[0]
     assert dvc.returncode == 0 and "MLflow does not answer" in output and "Traceback" not in output, output
     assert "exited with 75" in fresh.run("dvc", "repro", fails=True)
     with user_interfaces(host, ports):
