@@ -1,12 +1,13 @@
 """Fills the splits with verified problems, evenly over the categories that the data supports."""
 
+import os
 import random
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import count
+from functools import partial
+from queue import SimpleQueue
 
 from practicum import settings
 from practicum.environments.sql.sandbox import Sandbox
@@ -21,7 +22,7 @@ from practicum.synthesis.questions import CATEGORIES
 from practicum.synthesis.scope import Scope, Unsuitable
 from practicum.synthesis.verify import rejection
 
-_WORKERS = 2
+_MAX_WORKERS = 4  # each holds the data, and drafting keeps one core busy for about this many
 _PATIENCE = 1500  # drafts in a row without a new problem, after which a category counts as used up
 # Changing these would move stored problems between splits.
 _NOVEL_COMPOSITIONS, _TEST_QUERIES, _VALIDATION_QUERIES = 0.12, 0.17, 0.11
@@ -60,67 +61,71 @@ class Synthesis:
 def synthesize(database: Database, sizes: settings.Synthesize, limits: settings.Environment, seed: int) -> Synthesis:
     entities, dialect = build_catalog(database), database.schema().dialect
     novel = round(sizes.test * sizes.novel_share)
-    wanted = {"novel": novel, "test": sizes.test - novel, "validation": sizes.validation, "train": sizes.train}
-    made = Synthesis()
+    made, workers = Synthesis(), min(os.cpu_count() or 1, _MAX_WORKERS)
     with ExitStack() as stack:
-        advance = stack.enter_context(progress("synthesize", sum(wanted.values())))
-        sandboxes = [stack.enter_context(Sandbox(database, limits)) for _ in range(_WORKERS)]
+        advance = stack.enter_context(progress("synthesize", sizes.test + sizes.validation + sizes.train))
+        idle: SimpleQueue[Sandbox] = SimpleQueue()
+        for _ in range(workers):
+            idle.put(stack.enter_context(Sandbox(database, limits)))
+        pool = stack.enter_context(ThreadPoolExecutor(workers))
 
-        def fill(part: str, sandbox: Sandbox, size: int) -> Synthesis:
-            return _fill(part, size, entities, dialect, sandbox, seed, advance)
+        def next_of(source: _Source) -> Problem | None:
+            sandbox = idle.get()
+            try:
+                return source.next_problem(sandbox)
+            finally:
+                idle.put(sandbox)
 
-        # The parts share no query, so making them side by side changes nothing.
-        with ThreadPoolExecutor(_WORKERS) as pool:
-            train = pool.submit(fill, "train", sandboxes[0], wanted["train"])
-            parts = [fill("novel", sandboxes[1], novel)]
-            parts.append(fill("test", sandboxes[1], sizes.test - len(parts[0].problems)))
-            parts += [fill("validation", sandboxes[1], sizes.validation), train.result()]
-    for part in parts:
-        made.problems += part.problems
-        made.rejected += part.rejected
+        def fill(part: str, size: int) -> int:
+            """Takes the categories in turn. They share nothing, so running them side by side changes nothing."""
+            sources = deque(_Source(part, category, entities, dialect, seed) for category in CATEGORIES)
+            running: deque[tuple[_Source, Future[Problem | None]]] = deque()
+            found: dict[str, Problem] = {}
+            while len(found) < size and (sources or running):
+                while sources and len(found) + len(running) < size:
+                    running.append((sources[0], pool.submit(next_of, sources.popleft())))
+                source, future = running.popleft()
+                problem = future.result()
+                made.rejected += source.rejected
+                source.rejected.clear()
+                if problem:
+                    sources.append(source)
+                    if found.setdefault(problem.id, problem) is problem:
+                        advance()
+                    else:
+                        made.rejected["duplicate"] += 1
+            made.problems += found.values()
+            return len(found)
+
+        fill("test", sizes.test - fill("novel", novel))
+        fill("validation", sizes.validation)
+        fill("train", sizes.train)
     _drop_ambiguous(made)
     _check_sizes(made, sizes)
     return made
 
 
-def _fill(
-    part: str,
-    size: int,
-    entities: list[Entity],
-    dialect: Dialect,
-    sandbox: Sandbox,
-    seed: int,
-    advance: Callable[[], None],
-) -> Synthesis:
-    made = Synthesis()
-    seen: set[str] = set()
+class _Source:
+    """The verified problems of one category in one part."""
 
-    def problems_of(category: str) -> Iterator[Problem]:
-        rng = random.Random(seed_of(seed, part, category))
-        deadline = _PATIENCE if entities else 0
-        for attempt in count():
-            if attempt >= deadline:
-                return
-            drafted = draft(category, entities, dialect, rng)
-            if not drafted or part_of(drafted[1]) != part:
-                continue
-            problem = problem_of(category, *drafted, part)
-            reason = "duplicate" if problem.id in seen else rejection(drafted[1], sandbox)
-            seen.add(problem.id)
-            if reason:
-                made.rejected[reason] += 1
-                continue
-            deadline = attempt + _PATIENCE
-            yield problem
+    def __init__(self, part: str, category: str, entities: list[Entity], dialect: Dialect, seed: int) -> None:
+        self._part, self._category = part, category
+        self._draft = partial(draft, category, entities, dialect, random.Random(seed_of(seed, part, category)))
+        self._patience, self._seen = _PATIENCE if entities else 0, set[str]()
+        self.rejected: Counter[str] = Counter()
 
-    sources = [problems_of(category) for category in CATEGORIES]
-    while sources and len(made.problems) < size:
-        source = sources.pop(0)
-        if problem := next(source, None):
-            made.problems.append(problem)
-            sources.append(source)
-            advance()
-    return made
+    def next_problem(self, sandbox: Sandbox) -> Problem | None:
+        for _ in range(self._patience):
+            drafted = self._draft()
+            if not drafted or part_of(drafted[1]) != self._part:
+                continue
+            problem = problem_of(self._category, *drafted, self._part)
+            reason = "duplicate" if problem.id in self._seen else rejection(drafted[1], sandbox)
+            self._seen.add(problem.id)
+            if not reason:
+                return problem
+            self.rejected[reason] += 1
+        return None
 
 
 def _drop_ambiguous(made: Synthesis) -> None:
