@@ -13,6 +13,7 @@ from practicum.files import replacing
 from practicum.records import Call, Episode, Origin, Problem, Status
 
 FORMAT_VERSION = 1
+ROWS_IN_GROUP = 10_000  # readers divide a file between threads by its groups, and hold a few at a time
 _STAMP = b"practicum.format"
 _TEXT = pa.string()
 
@@ -78,7 +79,7 @@ def read_episodes(path: Path) -> list[Episode]:
 def write_table(table: pa.Table | pa.RecordBatchReader, path: Path) -> None:
     schema = table.schema.with_metadata({_STAMP: str(FORMAT_VERSION)})
     with replacing(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-        for batch in table.to_batches() if isinstance(table, pa.Table) else table:
+        for batch in table.to_batches(ROWS_IN_GROUP) if isinstance(table, pa.Table) else table:
             writer.write_batch(batch)
 
 
