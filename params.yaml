@@ -11,7 +11,7 @@ model:
 compute:
   precision: auto
   concurrent_episodes: 128
-  micro_batch_tokens: 1280
+  micro_batch_tokens: null
 
 environment:
   query_seconds: 5

@@ -39,7 +39,9 @@ class Compute(Section):
         description="Precision of matrix products; `auto` is bf16 where the hardware has it. Weights stay fp32."
     )
     concurrent_episodes: int = Field(ge=1, le=4096, description="Episodes that the sampler advances together.")
-    micro_batch_tokens: int = Field(ge=16, description="Distinct tokens in one backward pass. Lower it to save memory.")
+    micro_batch_tokens: int | None = Field(
+        ge=16, description="Distinct tokens in one backward pass; null suits the model and the machine's memory."
+    )
 
 
 class Environment(Section):

@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerF
 
 from practicum import settings
 from practicum.environments.base import ToolResult
+from practicum.learning.micro_batches import MicroBatch
 from practicum.records import Problem
 from practicum.rollout.sampler import Completion
 
@@ -160,3 +161,8 @@ def flat_logprobs(model, sample, temperature=1.0):
     logprobs = (model(input_ids=tokens).logits[0] / temperature).log_softmax(-1)
     targets = torch.tensor(sample.targets)
     return logprobs[targets - 1, tokens[0, targets]]
+
+
+def tree_logprobs(model, samples, temperature=1.0):
+    """The same for all the samples at once, on one tree."""
+    return MicroBatch(samples).forward(model, model.device, temperature)[0].cpu()

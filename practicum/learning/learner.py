@@ -2,23 +2,23 @@
 
 import copy
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
 
 from practicum.errors import Diverged
 from practicum.learning.engine import build_engine
-from practicum.learning.losses import Loss, Tokens
-from practicum.learning.samples import MicroBatch, Sample, micro_batches
+from practicum.learning.gradient import Gradient
+from practicum.learning.losses import Loss
+from practicum.learning.samples import Sample
 from practicum.policy.model import Policy
 
 _MAX_GRADIENT_NORM = 1.0
 
 
 class Learner:
-    def __init__(self, policy: Policy, micro_batch_tokens: int, keep_reference: bool = False) -> None:
-        self.policy, self.micro_batch_tokens = policy, micro_batch_tokens
+    def __init__(self, policy: Policy, micro_batch_tokens: int | None = None, keep_reference: bool = False) -> None:
+        self.policy, self.micro_batch_tokens = policy, micro_batch_tokens or policy.budget.micro_batch_tokens
         self.reference = copy.deepcopy(policy.model).requires_grad_(False) if keep_reference else None
         self.optimiser = torch.optim.AdamW(policy.model.parameters(), betas=(0.9, 0.99), weight_decay=0, fused=True)
         self.engine = build_engine(policy.model, self.optimiser, policy.dtype, _MAX_GRADIENT_NORM)
@@ -37,26 +37,5 @@ class Learner:
 
     def accumulate(self, samples: Sequence[Sample], loss: Loss, temperature: float = 1) -> dict[str, float]:
         """Adds the gradient of the mean loss per trained token, however the samples divide into micro-batches."""
-        count = sum(len(sample.targets) for sample in samples)
-        if not count:
-            raise ValueError("An update needs at least one trained token")
-        metrics: dict[str, float] = defaultdict(float)
-        for batch in micro_batches(samples, self.micro_batch_tokens):
-            terms = loss(self._tokens(batch, temperature))
-            self.engine.backward(terms["loss"].sum() / count)
-            for name, values in terms.items():
-                metrics[name] += values.sum().item() / count
-            metrics["distinct_tokens"] += batch.distinct_tokens
-        return dict(metrics)
-
-    def _tokens(self, batch: MicroBatch, temperature: float) -> Tokens:
-        device, reference = self.policy.model.device, None
-        if self.reference is not None:
-            with torch.no_grad(), self.policy.autocast():
-                reference = batch.logprobs(self.reference, device, temperature)
-        return Tokens(
-            batch.logprobs(self.engine, device, temperature),
-            torch.tensor([value for sample in batch.samples for value in sample.sampled_logprobs], device=device),
-            torch.tensor([sample.advantage for sample in batch.samples for _ in sample.targets], device=device),
-            reference,
-        )
+        gradient = Gradient(self.policy.model, self.policy.dtype, loss, temperature, self.reference, self.engine)
+        return gradient.accumulate(samples, self.micro_batch_tokens)

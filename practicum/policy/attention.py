@@ -1,53 +1,72 @@
 """Runs a stock transformers model on a prefix tree, through its attention interface."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad
 from transformers import AttentionInterface
 
 from practicum.errors import PracticumError
-from practicum.policy.tree import TreePass
+from practicum.policy.blocks import Blocks
+from practicum.policy.layouts import padding
+from practicum.policy.tree import Outline
 
 TREE_ATTENTION = "practicum_tree"
+States = dict[torch.nn.Module, list[torch.Tensor]]  # each layer's keys and values, as [tokens, kv_heads, width]
 
 
-class KeyValueCache:
-    """Keys and values by layer and tree node."""
+class Pass(Protocol):
+    """One forward pass: its tokens, and what each of them attends to."""
 
-    def __init__(self) -> None:
-        self._layers: dict[int, list[torch.Tensor]] = {}
-        self._nodes = torch.empty(0)
-        self._capacity = 0
+    tokens: torch.Tensor
+    positions: torch.Tensor
 
-    def aim_at(self, nodes: torch.Tensor, capacity: int) -> None:
-        self._nodes, self._capacity = nodes, capacity
-
-    def update(self, layer: int, *states: torch.Tensor) -> list[torch.Tensor]:
-        stores = self._layers.setdefault(layer, [state[:0] for state in states])
-        for index, state in enumerate(states):
-            if len(stores[index]) < self._capacity:
-                grown = state.new_empty(self._capacity + max(1024, self._capacity // 4), *state.shape[1:])
-                grown[: len(stores[index])] = stores[index]
-                stores[index] = grown
-            stores[index].index_copy_(0, self._nodes, state)
-        return stores
+    def attend(
+        self, layer: torch.nn.Module, query: torch.Tensor, states: list[torch.Tensor], scale: float, window: int | None
+    ) -> torch.Tensor:
+        """The query and the result are [tokens, heads, width]. `states` are this pass's own keys and values."""
 
 
-def tree_logits(
-    model: Callable[..., Any], tree: TreePass, rows: Sequence[int], cache: KeyValueCache | None = None
-) -> torch.Tensor:
-    """[len(rows), vocabulary] in fp32. Without a cache, the pass must hold every node, in numbered order."""
-    output = model(
-        input_ids=tree.tokens,
-        position_ids=tree.positions,
-        logits_to_keep=torch.tensor(rows, device=tree.tokens.device),
-        use_cache=False,
-        tree=tree,
-        tree_cache=cache,
+class Kernel(Protocol):
+    def attend(
+        self, query: torch.Tensor, states: Sequence[torch.Tensor], scale: float, window: int | None
+    ) -> torch.Tensor: ...
+
+
+def kernel_for(outline: Outline, device: torch.device) -> Kernel:
+    if device.type == "cpu":
+        return Blocks(outline)
+    from practicum.policy.flex import Flex  # it loads the compiler
+
+    return Flex(outline)
+
+
+class TreePass:
+    """Computes every node of an outline, after the pieces of a prefix that earlier passes computed."""
+
+    def __init__(self, outline: Outline, device: torch.device, prefix: Sequence[States] = ()) -> None:
+        self.tokens, self.positions = (torch.tensor(ids, device=device) for ids in (outline.tokens, outline.positions))
+        self.states: States = {}
+        self._kernel, self._prefix = kernel_for(outline, device), prefix
+
+    def attend(
+        self, layer: torch.nn.Module, query: torch.Tensor, states: list[torch.Tensor], scale: float, window: int | None
+    ) -> torch.Tensor:
+        self.states[layer] = states = [state.contiguous() for state in states]
+        earlier = [state for piece in self._prefix for state in piece[layer]]
+        return self._kernel.attend(query, [*earlier, *states], scale, window)
+
+
+def tree_logits(model: Callable[..., Any], tree: Pass, rows: torch.Tensor) -> torch.Tensor:
+    """[rows, vocabulary], perhaps with rows of padding after them. The output head runs on those alone."""
+    tokens, positions, rows = (
+        pad(ids, (0, padding(len(ids), ids.device))) for ids in (tree.tokens, tree.positions, rows)
     )
-    return output.logits[0].float()
+    output = model(
+        input_ids=tokens[None], position_ids=positions[None], logits_to_keep=rows, use_cache=False, tree=tree
+    )
+    return output.logits.squeeze(0)
 
 
 def _attend(
@@ -57,38 +76,21 @@ def _attend(
     value: torch.Tensor,
     attention_mask: None,
     *,
-    tree: TreePass,
-    tree_cache: KeyValueCache | None,
+    tree: Pass,
     scaling: float | None = None,
     sliding_window: int | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
     if options.get("softcap") is not None or options.get("s_aux") is not None:
         raise PracticumError("This model caps its attention scores or has attention sinks. Set model.name to another.")
-    kv_heads, width = key.shape[1], query.shape[-1]
-    repeats = query.shape[1] // kv_heads
-    stored = torch.float32 if tree_cache and value.is_cpu else value.dtype
-    states = [state[0].transpose(0, 1).to(stored).contiguous() for state in (key, value)]
-    if tree_cache:
-        states = tree_cache.update(id(module), *states)
-    # Heads that share keys are folded into the query axis: fewer, larger products, and no repeated keys.
-    folded = query.unflatten(1, (kv_heads, repeats)).transpose(2, 3).reshape(1, kv_heads, -1, width)
-    blocks = []
-    if tree.steps:
-        stepping, folded = folded.tensor_split([tree.steps.count * repeats], dim=2)
-        with torch.autocast("cpu", enabled=False):
-            scaled = stepping[0].float() * (scaling or width**-0.5)
-            blocks.append(tree.steps.attend(scaled, states[0], states[1], sliding_window)[None].to(value.dtype))
-    if tree.key_counts:
-        keys, values = (state.index_select(0, tree.keys).to(value.dtype).split(tree.key_counts) for state in states)
-        queries = folded.to(value.dtype).split([count * repeats for count in tree.query_counts], dim=2)
-        masks = tree.masks(sliding_window, repeats, value.dtype)
-        blocks += [
-            scaled_dot_product_attention(q, k.transpose(0, 1)[None], v.transpose(0, 1)[None], mask, scale=scaling)
-            for q, k, v, mask in zip(queries, keys, values, masks, strict=True)
-        ]
-    output = torch.cat(blocks, dim=2).unflatten(2, (-1, repeats)).transpose(1, 2)
-    return output.flatten(2, 3), None  # [1, tokens, heads, width]
+    dtype = torch.float32 if value.is_cpu else value.dtype
+    count, padded = len(tree.tokens), query.shape[2]
+    query, *states = (each.squeeze(0).transpose(0, 1)[:count].to(dtype) for each in (query, key, value))
+    with torch.autocast(value.device.type, enabled=False):
+        output = tree.attend(module, query, states, scaling or query.shape[-1] ** -0.5, sliding_window)
+    if padded > count:
+        output = pad(output, (0, 0, 0, 0, 0, padded - count))
+    return output[None].to(value.dtype), None
 
 
 AttentionInterface.register(TREE_ATTENTION, _attend)

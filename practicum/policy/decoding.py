@@ -1,73 +1,96 @@
-"""Attention for branches that grow by one token, on a CPU. Each reads its own keys in place, and no others.
-
-The nodes that all the branches start with take one dense product. The rest take a sampled product, and a weighted
-sum of rows, straight from the cache.
-"""
+"""Attention for tokens that each read their own path from the cache: a step of decoding, or a few guessed ones."""
 
 import warnings
 from collections.abc import Sequence
-from itertools import chain, takewhile
-from operator import eq
+from itertools import chain
 
 import numpy as np
 import torch
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, scaled_dot_product_attention
+
+from practicum.policy.blocks import additive_mask, grouped, join
 
 
-class SingleSteps:
-    def __init__(self, paths: Sequence[list[int]]) -> None:
-        first, last = min(path[:-1] for path in paths), max(path[:-1] for path in paths)  # the two least alike
-        shared = sum(1 for _ in takewhile(bool, map(eq, first, last)))
-        self.count = len(paths)
-        self._header = torch.tensor(paths[0][:shared], dtype=torch.int64)
-        self._depths = np.array([len(path) for path in paths])
-        self._own = np.fromiter(chain.from_iterable(path[shared:] for path in paths), np.int64)
+class SparseSteps:
+    """For a CPU. The `header` that all paths start with takes one dense kernel. The rest of each path takes a
+    sampled product, and a weighted sum of rows, straight from the cache."""
+
+    def __init__(self, header: list[int], paths: Sequence[list[int]]) -> None:
+        self._header = torch.tensor(header, dtype=torch.int64)
+        self._lengths = np.array([len(path) for path in paths])
+        self._own = np.fromiter(chain.from_iterable(paths), np.int64)
         self._layouts: dict[tuple[int, ...], tuple[torch.Tensor, ...]] = {}
 
     def attend(
         self,
-        query: torch.Tensor,  # [kv_heads, branches * repeats, width], scaled
-        keys: torch.Tensor,  # [nodes, kv_heads, width]
-        values: torch.Tensor,
+        query: torch.Tensor,  # [paths, heads, width]
+        states: Sequence[torch.Tensor],  # the cache's keys and values, as [nodes, kv_heads, width]
+        scale: float,
         window: int | None,
     ) -> torch.Tensor:
-        """Shaped as the query. Everything is in fp32."""
-        (kv_heads, rows, width), shared = query.shape, len(self._header)
-        if (shape := (kv_heads, rows // self.count, len(keys))) not in self._layouts:
+        query, (keys, values) = query.contiguous(), states
+        if (shape := (query.shape[1], *keys.shape[:2])) not in self._layouts:
             with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
                 self._layouts[shape] = self._layout(*shape)
-        pattern, places, scores, depths = self._layouts[shape]
-        own = torch.sparse.sampled_addmm(pattern, query.reshape(-1, width), keys.view(-1, width).T, beta=0)
-        scores[..., :shared] = query @ keys.index_select(0, self._header).permute(1, 2, 0)
+        pattern, columns, starts, places, scores = self._layouts[shape]
+        own = torch.sparse.sampled_addmm(pattern, query.flatten(0, 1), keys.flatten(0, 1).t(), beta=0, alpha=scale)
         scores.view(-1).index_copy_(0, places, own.values())
+        header, mask = self._header, None
         if window:
-            scores = scores.masked_fill(torch.arange(scores.shape[-1]) < depths - window, -torch.inf)
-        weights = scores.softmax(-1)
-        output = embedding_bag(
-            pattern.col_indices(),
-            values.flatten(0, 1),
-            pattern.crow_indices()[:-1],
-            mode="sum",
-            per_sample_weights=weights.view(-1).index_select(0, places),
-        )
-        header = values.index_select(0, self._header).transpose(0, 1)
-        return output.view(kv_heads, rows, -1).baddbmm_(weights[..., :shared], header)
+            reach = self._lengths[:, None] - window  # counted from the header's end
+            scores = scores.masked_fill(torch.from_numpy(np.arange(scores.shape[2]) < reach[:, None]), -torch.inf)
+            header = header[max(0, len(header) + reach.min()) :]
+            mask = additive_mask(np.arange(-len(header), 0) >= reach)
+        weights = scores.softmax(2)
+        own_weights = weights.view(-1).index_select(0, places)
+        output = embedding_bag(columns, values.flatten(0, 1), starts, mode="sum", per_sample_weights=own_weights)
+        output = output.view(*query.shape[:2], -1)
+        if len(header):
+            log_sums = scores.amax(2) - weights.amax(2).log()
+            shared = [state.index_select(0, header) for state in states]
+            join(grouped(output, keys), grouped(log_sums[..., None], keys), grouped(query, keys), shared, mask, scale)
+        return output
 
-    def _layout(self, kv_heads: int, repeats: int, nodes: int) -> tuple[torch.Tensor, ...]:
-        """Which cache rows each query meets; where those scores go in a table by position; that table; its depths."""
-        shared, width = len(self._header), self._depths.max()
-        lengths = self._depths - shared
-        sizes, firsts = (np.tile(np.repeat(each, repeats), kv_heads) for each in (lengths, lengths.cumsum() - lengths))
+    def _layout(self, heads: int, nodes: int, kv_heads: int) -> tuple[torch.Tensor, ...]:
+        """Which cache rows each head of each query meets; where those scores go in a table by position; that table."""
+        lengths, width = self._lengths, self._lengths.max()
+        sizes, firsts = (np.repeat(each, heads) for each in (lengths, lengths.cumsum() - lengths))
         starts, row = np.r_[0, sizes.cumsum()], np.repeat(np.arange(len(sizes)), sizes)
         offset = np.arange(starts[-1]) - starts[row]
-        columns = self._own[firsts[row] + offset] * kv_heads + row // (self.count * repeats)
+        columns = torch.from_numpy(self._own[firsts[row] + offset] * kv_heads + row % heads // (heads // kv_heads))
         pattern = torch.sparse_csr_tensor(
             torch.from_numpy(starts),
-            torch.from_numpy(columns),
+            columns,
             torch.zeros(len(columns)),
             (len(sizes), nodes * kv_heads),
             check_invariants=False,  # they ask for sorted columns, which the CPU's kernel does not need
         )
-        scores = torch.full((kv_heads, self.count * repeats, width), -torch.inf)
-        depths = torch.from_numpy(np.repeat(self._depths, repeats))[:, None]
-        return pattern, torch.from_numpy(row * width + shared + offset), scores, depths
+        scores = torch.full((len(lengths), heads, width), -torch.inf)
+        return pattern, columns, torch.from_numpy(starts[:-1]), torch.from_numpy(row * width + offset), scores
+
+
+class PaddedSteps:
+    """For a GPU. Its shapes do not depend on the paths, so a CUDA graph can replay it."""
+
+    def __init__(self, table: torch.Tensor, positions: torch.Tensor) -> None:
+        self._table, self._positions = table, positions  # [paths, depth]: each path's nodes, then any computed node
+        self._masks: dict[int | None, torch.Tensor] = {}
+
+    def attend(
+        self, query: torch.Tensor, states: Sequence[torch.Tensor], scale: float, window: int | None
+    ) -> torch.Tensor:
+        if window not in self._masks:
+            back = self._positions[:, None] - torch.arange(self._table.shape[1], device=query.device)
+            self._masks[window] = ((back >= 0) & (back < (window or self._table.shape[1])))[:, None, None]
+        keys, values = (state[self._table].transpose(1, 2) for state in states)
+        rows = query.unflatten(1, (keys.shape[1], -1))
+        return scaled_dot_product_attention(rows, keys, values, self._masks[window], scale=scale).flatten(1, 2)
+
+
+def padded_table(paths: Sequence[list[int]], rows: int, depth: int) -> np.ndarray:
+    """The filler is a root, whose states are real numbers. Rows past the last path repeat it."""
+    table = np.full((rows, depth), paths[0][0])
+    for row, path in zip(table, paths, strict=False):
+        row[: len(path)] = path
+    table[len(paths) :] = table[len(paths) - 1]
+    return table

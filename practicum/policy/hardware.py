@@ -1,14 +1,28 @@
-"""The device and precision to compute with, and the CPU settings that make it quick."""
+"""The device and precision to compute with, and how much work to give it at once."""
 
 import ctypes
+import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_TRAINING_BYTES_PER_WEIGHT = 18  # itself, its gradient and Adam's two moments in fp32, and a bf16 copy
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Sizes in tokens. They follow from the model and the machine, never from what is free, so that runs repeat."""
+
+    pass_tokens: int  # new in one sampling pass
+    idle_tokens: int  # that take as long to compute as a pass takes with none
+    cached_tokens: int  # whose keys and values the sampler may hold
+    micro_batch_tokens: int
+    replay: bool  # whether decoding passes are padded to fixed shapes, for CUDA graphs
 
 
 def best_device() -> torch.device:
@@ -26,33 +40,39 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
+def budget_for(model: Any, dtype: torch.dtype) -> Budget:
+    config, on_cpu = model.config.get_text_config(), model.device.type == "cpu"
+    spare = max(total_memory(model.device) - _TRAINING_BYTES_PER_WEIGHT * model.num_parameters(), 2**30)
+    heads = config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    kv_width = width * (getattr(config, "num_key_value_heads", None) or heads)
+    cached_bytes = 2 * config.num_hidden_layers * kv_width * (4 if on_cpu else dtype.itemsize)
+    # What the backward pass needs of a token: a few values for each output of a linear layer, and its logits.
+    outputs = sum(module.out_features for module in model.modules() if isinstance(module, torch.nn.Linear))
+    trained_bytes = outputs * (6 + dtype.itemsize)
+    # A CPU is quickest while a layer's tensors fit its cache. Half of the rest is for a prefix that is held.
+    quickest = 16384 if not on_cpu else 512 if dtype == torch.float32 else 1024
+    micro_batch = min(quickest, max(64, int(0.4 * spare / trained_bytes) // 64 * 64))
+    pass_tokens, idle_tokens = (8192, 256) if not on_cpu else (512, 32 if dtype == torch.float32 else 80)
+    return Budget(pass_tokens, idle_tokens, spare // 4 // cached_bytes, micro_batch, replay=not on_cpu)
+
+
+def total_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    return min(
+        [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(int(limit) for limit in limits if limit.isdigit())]
+    )
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
 def keep_freed_memory() -> None:
     """glibc returns each large tensor to the kernel, and the next one pays for its pages again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-@contextmanager
-def packed_weights(model: torch.nn.Module, dtype: torch.dtype) -> Iterator[None]:
-    """For inference: lays each weight out for oneDNN once, where a plain product would on every call.
-
-    With the few rows of a decoding step, that halves the time.
-    """
-    usable = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
-    usable = usable and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    layers = [m for m in model.modules() if usable and type(m) is torch.nn.Linear and m.weight.is_cpu]
-    try:
-        for layer in layers:
-            weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().to(dtype), 64)
-            bias = None if layer.bias is None else layer.bias.detach().to(dtype)
-            vars(layer)["forward"] = partial(_packed_linear, weight, bias)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)
-
-
-def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, "none", [], "")

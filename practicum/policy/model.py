@@ -9,11 +9,11 @@ import transformers
 
 from practicum.errors import PracticumError
 from practicum.files import replacing
-from practicum.policy.attention import TREE_ATTENTION, tree_logits
+from practicum.policy.attention import TREE_ATTENTION, TreePass, tree_logits
 from practicum.policy.chat import Chat
-from practicum.policy.hardware import best_device, compute_dtype, keep_freed_memory
+from practicum.policy.hardware import Budget, autocast, best_device, budget_for, compute_dtype, keep_freed_memory
 from practicum.policy.source import weights_folder
-from practicum.policy.tree import Branch, TreePass
+from practicum.policy.tree import Branch, Outline
 from practicum.records import Tool
 
 
@@ -22,6 +22,7 @@ class Policy:
     model: Any  # its weights are fp32, whatever `dtype` is
     chat: Chat
     dtype: torch.dtype  # of matrix products
+    budget: Budget
     version: int = 0  # updates since it was loaded
 
     @property
@@ -29,7 +30,7 @@ class Policy:
         return int(getattr(self.model.config, "max_position_embeddings", 2**31))
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+        return autocast(self.model.device, self.dtype)
 
     def export(self, folder: Path) -> None:
         """A plain Hugging Face folder. It stays fp32, as bf16 would round away much of what RL changed."""
@@ -50,7 +51,8 @@ def load_policy(folder: Path, tools: list[Tool], precision: str) -> Policy:
         raise PracticumError(f"Cannot load a causal language model from {source}: {error}\nCheck model.name.") from None
     model.to(device).eval()  # dropout would set the learner's probabilities apart from the sampler's
     use_tree_attention(model)
-    return Policy(model, Chat(tokenizer, tools), compute_dtype(precision, device))
+    dtype = compute_dtype(precision, device)
+    return Policy(model, Chat(tokenizer, tools), dtype, budget_for(model, dtype))
 
 
 @torch.no_grad()
@@ -58,11 +60,10 @@ def use_tree_attention(model: Any) -> None:
     """Refuses a model that mixes tokens outside attention, since its branches would see each other."""
     expected = model(input_ids=torch.tensor([[5, 6, 9, 10]], device=model.device)).logits[0, -1]
     model.set_attn_implementation(TREE_ATTENTION)
-    branches = [Branch([5, 6, 7, 8], [0, 1, 2, 3], 4), Branch([5, 6, 9, 10], [0, 1, 4, 5], 2)]
+    tree = TreePass(Outline([Branch([5, 6, 7, 8], 4), Branch([5, 6, 9, 10], 4)]), model.device)
     try:
-        exact = torch.allclose(
-            tree_logits(model, TreePass(branches, model.device), [5])[0], expected, atol=1e-3, rtol=1e-3
-        )
+        actual = tree_logits(model, tree, torch.tensor([5], device=model.device))[0]
+        exact = torch.allclose(actual, expected, atol=1e-3, rtol=1e-3)
     except TypeError:  # it does not pass its keyword arguments on to attention
         exact = False
     if not exact:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import ne
 
 import numpy as np
-import torch
-
-from practicum.policy.decoding import SingleSteps
 
 ROOT = -1
-_BLOCK_QUERIES = 128
-_BLOCK_BRANCHES = 6  # each further branch adds keys that the block's other queries cannot see
+
+
+def common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
 class PrefixTree:
@@ -27,16 +28,14 @@ class PrefixTree:
     def capacity(self) -> int:
         return len(self._nodes) + len(self._free)
 
-    @property
-    def spare(self) -> int:
-        return len(self._free)
-
-    def extend(self, path: list[int], tokens: Sequence[int]) -> int:
-        """Grows `path` to one node for each of `tokens`. Returns how many nodes, all at its end, are new."""
+    def extend(self, path: list[int], tokens: Sequence[int], most_new: int) -> int:
+        """Grows `path` towards one node for each of `tokens`. Returns how many nodes, all at its end, are new."""
         node, new = path[-1] if path else ROOT, 0
         for token in tokens[len(path) :]:
             edge = (node, token)
             if edge not in self._nodes:
+                if new == most_new:
+                    break
                 self._nodes[edge] = self._free.pop() if self._free else len(self._nodes)
                 new += 1
             node = self._nodes[edge]
@@ -51,67 +50,35 @@ class PrefixTree:
 
 @dataclass(frozen=True)
 class Branch:
-    """The last `new` nodes of a path from the root: tokens to compute, with everything that they can see."""
+    """A sequence whose last `new` tokens are to be computed."""
 
-    tokens: Sequence[int]
-    path: list[int]
+    tokens: list[int]
     new: int
 
 
-class TreePass:
-    """The inputs of one forward pass over some branches.
+class Outline:
+    """Branches that follow `start` shared tokens, merged and numbered depth first.
 
-    Queries are cut into blocks, and a block meets only the keys on its own paths. With a cache on a CPU,
-    the branches of one new token come first instead, as `steps`.
+    Every node is a key, and the new ones are also queries. The queries that see a key are then consecutive, from its
+    `first` up to its `last`, so two numbers for each key say all that a mask would.
     """
 
-    def __init__(self, branches: Sequence[Branch], device: torch.device, cached: bool = False) -> None:
-        singles: list[Branch] = []
-        if cached and device.type == "cpu":
-            singles, branches = [b for b in branches if b.new == 1], [b for b in branches if b.new != 1]
-        self.steps = SingleSteps([branch.path for branch in singles]) if singles else None
-        positions = [len(branch.path) - 1 for branch in singles]
-        tokens = [branch.tokens[len(branch.path) - 1] for branch in singles]
-        nodes = [branch.path[-1] for branch in singles]
-        blocks: list[list[tuple[np.ndarray, int]]] = []  # pieces of branches: (path, queries at its end)
-        room = 0
-        for branch in branches:
-            path = np.asarray(branch.path)
-            start = len(path) - branch.new
-            tokens += branch.tokens[start : len(path)]
-            nodes += branch.path[start:]
-            positions += range(start, len(path))
-            while start < len(path):
-                if not room or len(blocks[-1]) == _BLOCK_BRANCHES:
-                    blocks.append([])
-                    room = _BLOCK_QUERIES
-                size = min(room, len(path) - start)
-                start, room = start + size, room - size
-                blocks[-1].append((path[:start], size))
-        keys, distances = zip(*map(_block_keys, blocks), strict=True) if blocks else ((), ())
-        self.nodes = nodes
-        self.tokens = torch.tensor([tokens], device=device)  # [1, queries]
-        self.positions = torch.tensor([positions], device=device)  # [1, queries]
-        self.keys = torch.from_numpy(np.concatenate([np.empty(0, int), *keys])).to(device)  # of each block in turn
-        self.key_counts = [len(block) for block in keys]
-        self.query_counts = [len(block) for block in distances]
-        self._distances = [torch.from_numpy(block).to(device) for block in distances]
-        self._masks: dict[object, list[torch.Tensor]] = {}
-
-    def masks(self, window: int | None, repeats: int, dtype: torch.dtype) -> list[torch.Tensor]:
-        """Additive masks, [queries * repeats, keys] for each block. Layers that are alike share them."""
-        if (key := (window, repeats, dtype)) not in self._masks:
-            hidden = ((far < 0) | (far >= window) if window else far < 0 for far in self._distances)
-            self._masks[key] = [torch.where(h, -torch.inf, 0.0).to(dtype).repeat_interleave(repeats, 0) for h in hidden]
-        return self._masks[key]
-
-
-def _block_keys(pieces: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """The block's keys, and how far back each lies from each query: negative where it is not an ancestor."""
-    keys = np.unique(np.concatenate([path for path, _ in pieces]))
-    rows = []
-    for path, size in pieces:
-        depth = np.full(len(keys), len(path), dtype=np.int32)
-        depth[np.searchsorted(keys, path)] = np.arange(len(path))
-        rows.append(np.arange(len(path) - size, len(path), dtype=np.int32)[:, None] - depth)
-    return keys, np.concatenate(rows)
+    def __init__(self, branches: Sequence[Branch], start: int = 0) -> None:
+        tokens, depths, ends, new = np.zeros((4, sum(len(branch.tokens) for branch in branches)), np.int64)
+        paths, path, previous, size = {}, np.empty(0, np.int64), list[int](), 0
+        for index, branch in sorted(enumerate(branches), key=lambda pair: pair[1].tokens):
+            shared = common_length(previous, branch.tokens)
+            ends[path[shared:]] = size
+            added = np.arange(size, size := size + len(branch.tokens) - shared)
+            paths[index] = path = np.concatenate([path[:shared], added])
+            tokens[added], depths[added] = branch.tokens[shared:], np.arange(start + shared, start + len(path))
+            new[path[len(path) - branch.new :]] = 1
+            previous = branch.tokens
+        ends[path] = size
+        queries_before = np.concatenate([[0], new[:size].cumsum()])
+        self.start = start
+        self.paths = [paths[index] for index in range(len(branches))]  # the keys along each branch
+        self.depths = depths[:size]  # by key
+        self.first, self.last = queries_before[:-1], queries_before[ends[:size]]  # by key
+        self.queries = np.flatnonzero(new)  # which keys they are
+        self.tokens, self.positions = tokens[self.queries], depths[self.queries]  # by query

@@ -1,20 +1,24 @@
 """Samples from a prefix tree: what rollouts share is computed once, and kept from turn to turn."""
 
 import random
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Generic, Protocol, TypeVar
 
 import torch
 
-from practicum.errors import Diverged
-from practicum.policy.attention import KeyValueCache, tree_logits
-from practicum.policy.hardware import packed_weights
+from practicum.policy.cached import CachedModel, Growth
+from practicum.policy.layouts import inference_forwards, padding, replaced_forwards
 from practicum.policy.model import Policy
-from practicum.policy.tree import Branch, PrefixTree, TreePass
+from practicum.policy.replay import ReplayedModel
+from practicum.policy.tree import PrefixTree
+from practicum.rollout.draws import draw
+from practicum.rollout.guesses import Guesser
 
 T = TypeVar("T")
-_PREFILL_TOKENS = 1024  # no dialogue is admitted to a pass that already has this many
+_MOST_GUESSES, _LEAST_CHANCE = 8, 0.3
 
 
 @dataclass(frozen=True)
@@ -58,88 +62,143 @@ class _Stream(Generic[T]):
             self.result, self.ended = stop.value, True
             return
         self.tokens += self.request.added
-        self.rng = random.Random(self.request.seed)
         self.completion = Completion()
+        self._rng, self._uniforms = random.Random(self.request.seed), list[float]()
+
+    def uniforms(self, count: int) -> list[float]:
+        """Those of its next tokens. Each place in a reply has its own, whatever the neighbours and the guesses."""
+        done = len(self.completion.tokens)
+        self._uniforms += [1 - self._rng.random() for _ in range(done + count - len(self._uniforms))]
+        return self._uniforms[done : done + count]
 
 
 class TreeSampler:
-    """Dialogues advance a token at a time, side by side, and one that ends makes room for the next."""
+    """Dialogues advance side by side, and one that ends makes room for the next."""
 
     def __init__(self, policy: Policy, concurrent: int) -> None:
         self.policy, self.concurrent = policy, concurrent
-        self.computed_tokens = 0
+        self.computed_tokens = self.passes = 0
 
     def run(self, dialogues: Iterable[Dialogue[T]]) -> Iterator[T]:
         # The cache lives for one run, so it never outlasts the weights that filled it.
-        tree, cache, waiting = PrefixTree(), KeyValueCache(), iter(dialogues)
-        streams: list[_Stream[T]] = []
-        with packed_weights(self.policy.model, self.policy.dtype):
-            while True:
-                streams.sort(key=lambda stream: stream.tokens)  # relatives then share attention blocks
-                branches = [_extend(tree, stream) for stream in streams]
-                pending = sum(branch.new for branch in branches)
-                while len(streams) < self.concurrent and pending < _PREFILL_TOKENS and (new := next(waiting, None)):
-                    stream = _Stream(new)
-                    if stream.ended:
-                        yield stream.result
-                        continue
-                    streams.append(stream)
-                    branches.append(_extend(tree, stream))
-                    pending += branches[-1].new
-                if not streams:
-                    return
-                self._sample(streams, self._next_token_logits(branches, cache, tree.capacity))
-                ended = [stream for stream in streams if stream.ended]
-                if ended and tree.spare < 4 * self.concurrent:
-                    tree.keep_only(stream.path for stream in streams)
-                streams = [stream for stream in streams if not stream.ended]
-                yield from (stream.result for stream in ended)
+        with replaced_forwards(inference_forwards(self.policy.model, self.policy.dtype)):
+            yield from _Run(self, map(_Stream, dialogues)).results()
 
-    def _next_token_logits(
-        self, branches: list[Branch], cache: KeyValueCache, capacity: int
-    ) -> dict[int, torch.Tensor]:
-        """By the node at the tip of each branch."""
-        fresh = [branch for branch in branches if branch.new]
-        covered = {node for branch in fresh for node in branch.path[-branch.new :]}
-        tips = {branch.path[-1]: branch for branch in branches}
-        # Logits are not cached, so a tip that another dialogue passed earlier is computed again.
-        fresh += [Branch(branch.tokens, branch.path, 1) for tip, branch in tips.items() if tip not in covered]
-        device = self.policy.model.device
-        tree = TreePass(fresh, device, cached=True)
-        row_of = {node: row for row, node in enumerate(tree.nodes)}
-        cache.aim_at(torch.tensor(tree.nodes, device=device), capacity)
-        self.computed_tokens += len(tree.nodes)
+
+class _Run(Generic[T]):
+    def __init__(self, sampler: TreeSampler, waiting: Iterator[_Stream[T]]) -> None:
+        self.sampler, self.policy, self.budget = sampler, sampler.policy, sampler.policy.budget
+        self.model = (ReplayedModel if self.budget.replay else CachedModel)(self.policy.model)
+        self.tree, self.guesser, self.waiting = PrefixTree(), Guesser(), waiting
+        self.streams: list[_Stream[T]] = []  # oldest first
+        self.parked: deque[_Stream[T]] = deque()
+        self.growths: list[Growth] = []  # of the coming pass
+        self.fresh: set[int] = set()  # their new nodes
+        self.pruned_to = 0
+
+    def results(self) -> Iterator[T]:
+        while True:
+            self.growths, self.fresh = [], set()
+            self._make_room()
+            for stream in self.streams:
+                self._extend(stream)
+            while self._has_room() and (new := self.parked.popleft() if self.parked else next(self.waiting, None)):
+                if new.ended:
+                    yield new.result
+                else:
+                    self.streams.append(new)
+                    self._extend(new)
+            if not self.streams:
+                return
+            self._advance([stream for stream in self.streams if len(stream.path) == len(stream.tokens)])
+            ended = [stream.result for stream in self.streams if stream.ended]
+            self.streams = [stream for stream in self.streams if not stream.ended]
+            yield from ended
+
+    def _has_room(self) -> bool:
+        spare = len(self.fresh) < self.budget.pass_tokens and len(self.tree) < self.budget.cached_tokens // 2
+        return not self.streams or (spare and len(self.streams) < self.sampler.concurrent)
+
+    def _make_room(self) -> None:
+        """Drops the nodes that no dialogue needs. If too many are left, the youngest wait, to be computed again."""
+        if len(self.tree) < min(self.pruned_to * 9 // 8 + self.budget.pass_tokens, self.budget.cached_tokens // 2):
+            return
+        self.tree.keep_only(stream.path for stream in self.streams)
+        while len(self.tree) > self.budget.cached_tokens and len(self.streams) > 1:
+            self.parked.appendleft(youngest := self.streams.pop())
+            youngest.path = []
+            self.tree.keep_only(stream.path for stream in self.streams)
+        self.pruned_to = len(self.tree)
+
+    def _extend(self, stream: _Stream[T]) -> None:
+        """A long prompt is computed over several passes."""
+        path = stream.path
+        if new := self.tree.extend(path, stream.tokens, max(1, self.budget.pass_tokens - len(self.fresh))):
+            self._grow(stream.tokens[: len(path)], path, new)
+            self.guesser.learn(self.growths[-1].tokens, len(path) - new)
+
+    def _grow(self, tokens: list[int], path: list[int], new: int) -> None:
+        self.growths.append(Growth(tokens, new, path))
+        self.fresh.update(path[-new:])
+
+    def _need(self, tokens: list[int], path: list[int]) -> None:
+        """Logits are not cached, so a node that an earlier pass computed is computed again."""
+        if path[-1] not in self.fresh:
+            self._grow(tokens, path, 1)
+
+    def _advance(self, ready: list[_Stream[T]]) -> None:
+        """One pass. Each dialogue takes a token, and one more for as long as it takes the token that was guessed."""
+        tips = {stream.path[-1]: stream for stream in ready}
+        for stream in tips.values():
+            self._need(stream.tokens, stream.path)
+        guessed = self._guess(tips)
+        ahead = {tip: [tip, *(node for _, node in guessed[tip])] for tip in tips}
+        row_of = {node: row for row, node in enumerate(dict.fromkeys(chain(*ahead.values())))}
+        self.sampler.computed_tokens += len(self.fresh)
+        self.sampler.passes += 1
+        counts = [len(ahead[stream.path[-1]]) for stream in ready]
+        rows = [row_of[node] for stream in ready for node in ahead[stream.path[-1]]]
+        heats = [stream.request.temperature for stream, count in zip(ready, counts, strict=True) for _ in range(count)]
+        uniforms = [value for stream, count in zip(ready, counts, strict=True) for value in stream.uniforms(count)]
         with torch.inference_mode(), self.policy.autocast():
-            logits = tree_logits(self.policy.model, tree, [row_of[tip] for tip in tips], cache)
-        return dict(zip(tips, logits.cpu(), strict=True))
+            logits = self.model.logits(self.growths, list(row_of), self.tree.capacity)
+            drawn = zip(*draw(logits, rows, heats, uniforms), strict=True)
+        for stream, count in zip(ready, counts, strict=True):
+            self._take(stream, list(islice(drawn, count)), guessed[stream.path[-1]])
 
-    def _sample(self, streams: list[_Stream[T]], logits: dict[int, torch.Tensor]) -> None:
-        alike: dict[tuple[int, float], list[_Stream[T]]] = {}
-        for stream in streams:
-            alike.setdefault((stream.path[-1], stream.request.temperature), []).append(stream)
-        for (tip, temperature), group in alike.items():
-            logprobs = (logits[tip] / (temperature or 1)).log_softmax(0)
-            if logprobs[0].isnan():
-                raise Diverged("the model's outputs are not finite")
-            if temperature:
-                # Each dialogue draws from its own generator, so its tokens do not depend on its neighbours.
-                cumulative = logprobs.exp().cumsum(0, dtype=torch.float64)
-                draws = torch.tensor([1 - stream.rng.random() for stream in group], dtype=torch.float64)
-                tokens = torch.searchsorted(cumulative, draws * cumulative[-1]).tolist()
-            else:
-                tokens = [int(logprobs.numpy().argmax())] * len(group)
-            for stream, token, logprob in zip(group, tokens, logprobs[tokens].tolist(), strict=True):
-                self._append(stream, token, logprob)
+    def _guess(self, tips: dict[int, _Stream[T]]) -> dict[int, list[tuple[int, int]]]:
+        """Adds likely tokens after the tips, as (token, node): those that should save more than they waste, and the
+        next best in place of padding."""
+        guessed: dict[int, list[tuple[int, int]]] = {tip: [] for tip in tips}
+        if not 0 < len(tips) <= self.budget.idle_tokens:  # the pass is bound by arithmetic, which a guess cannot save
+            return guessed
+        offers = []
+        for tip, stream in tips.items():
+            most = min(_MOST_GUESSES, stream.request.max_tokens - len(stream.completion.tokens) - 1)
+            guesses = islice(self.guesser.guesses(stream.tokens, self.policy.chat.end_of_turn), most)
+            offers += [(chance, tip, token) for token, chance in guesses]
+        least_chance = max(_LEAST_CHANCE, len(tips) / (len(tips) + self.budget.idle_tokens / 2))
+        for chance, tip, token in sorted(offers, key=lambda offer: -offer[0]):
+            if chance < least_chance and not padding(len(self.fresh), self.model.device):
+                break
+            tokens = [*tips[tip].tokens, *(earlier for earlier, _ in guessed[tip]), token]
+            self.tree.extend(path := tips[tip].path.copy(), tokens, 1)
+            self._need(tokens, path)
+            guessed[tip].append((token, path[-1]))
+        return guessed
 
-    def _append(self, stream: _Stream[T], token: int, logprob: float) -> None:
+    def _take(self, stream: _Stream[T], drawn: list[tuple[int, float]], guessed: list[tuple[int, int]]) -> None:
         completion = stream.completion
-        stream.tokens.append(token)
-        completion.tokens.append(token)
-        completion.logprobs.append(logprob)
-        if token == self.policy.chat.end_of_turn or len(completion.tokens) == stream.request.max_tokens:
-            completion.policy_version = self.policy.version
-            stream.resume(completion)
-
-
-def _extend(tree: PrefixTree, stream: _Stream[T]) -> Branch:
-    return Branch(stream.tokens, stream.path, tree.extend(stream.path, stream.tokens))
+        for (token, logprob), (guess, node) in zip(drawn, [*guessed, (-1, -1)], strict=True):
+            stream.tokens.append(token)
+            completion.tokens.append(token)
+            completion.logprobs.append(logprob)
+            if token == self.policy.chat.end_of_turn or len(completion.tokens) == stream.request.max_tokens:
+                completion.policy_version = self.policy.version
+                return stream.resume(completion)
+            if token != guess:
+                return None
+            stream.path.append(node)
+            if node in self.fresh:  # once, however many dialogues take it
+                self.fresh.remove(node)
+                self.guesser.learn(stream.tokens, len(stream.tokens) - 1)

@@ -8,11 +8,11 @@ from practicum.learning.advantages import group_advantages
 from practicum.learning.learner import Learner
 from practicum.learning.losses import ClippedPolicyGradient, Tokens, likelihood
 from practicum.learning.plan import Plan
-from practicum.learning.samples import Sample, micro_batches, samples_of, without_settled_tail
+from practicum.learning.samples import Sample, samples_of, without_settled_tail
 from practicum.policy.model import load_policy
 from practicum.records import Origin
 from practicum.settings import Optimiser
-from tests.support import DONE, TURNS, flat_logprobs, problem, says
+from tests.support import DONE, TURNS, flat_logprobs, problem, says, tree_logprobs
 
 CLIPPED = ClippedPolicyGradient(0.2, 0.28)
 
@@ -40,7 +40,7 @@ def test_the_clipped_objective_on_worked_examples():
 def test_the_kl_term_pulls_towards_the_starting_model(policy, samples):
     drifted = Tokens(torch.tensor([-1.0]), torch.tensor([-1.0]), torch.zeros(1), torch.tensor([-2.0]))
     assert ClippedPolicyGradient(0.2, 0.28, 0.5)(drifted)["loss"].item() == pytest.approx(0.5 / math.e)
-    learner, only_kl = Learner(policy, 4096, keep_reference=True), ClippedPolicyGradient(0.2, 0.28, 1.0)
+    learner, only_kl = Learner(policy, 64, keep_reference=True), ClippedPolicyGradient(0.2, 0.28, 1.0)
     for sample in samples:
         sample.advantage = 0.0
     assert learner.update(samples, only_kl, 0)["kl"] < 1e-6
@@ -62,12 +62,12 @@ def test_pitfall_4_only_logits_that_predict_the_agents_tokens_get_a_gradient(pol
     written = [
         is_agent for call in episodes[1].calls for is_agent in [False] * len(call.added) + [True] * len(call.tokens)
     ]
-    assert hidden[0].grad[0].any(dim=1).tolist() == written[1:]
+    assert hidden[0].grad[0].any(dim=1).nonzero()[:, 0].tolist() == [at for at, own in enumerate(written[1:]) if own]
 
 
 def test_pitfall_5_with_pad_equal_to_eos_it_is_trained_and_tool_text_is_seen(policy, episodes):
     def last_logprob(sample):
-        return next(micro_batches([sample], 4096)).logprobs(policy.model, policy.model.device, 1)[-1].item()
+        return tree_logprobs(policy.model, [sample])[-1].item()
 
     (sample,) = samples_of(episodes[0])
     assert sample.tokens[sample.targets[-1]] == policy.chat.tokenizer.pad_token_id == policy.chat.end_of_turn

@@ -1,13 +1,16 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
 
-from practicum.learning.samples import Sample, micro_batches
+from practicum.learning.samples import Sample
+from practicum.policy.cached import KeyValueCache
 from practicum.policy.model import load_policy, use_tree_attention
+from practicum.rollout.draws import draw
 from practicum.rollout.sampler import Request, TreeSampler
 from practicum.settings import Limits
-from tests.support import FAMILIES, flat_logprobs, make_model, problem
+from tests.support import FAMILIES, flat_logprobs, make_model, problem, tree_logprobs
 
 HEADER = list(range(10, 170))
 
@@ -26,12 +29,9 @@ def dialogue(seed, temperature, turns=3, max_tokens=12):
 
 
 def gaps(policy, samples, temperature):
-    (batch,) = micro_batches(samples, 10**6)
     with torch.no_grad(), policy.autocast():
-        learned = batch.logprobs(policy.model, policy.model.device, temperature)
-    return (
-        learned.cpu() - torch.tensor([value for sample in batch.samples for value in sample.sampled_logprobs])
-    ).abs()
+        learned = tree_logprobs(policy.model, samples, temperature)
+    return (learned - torch.tensor([value for sample in samples for value in sample.sampled_logprobs])).abs()
 
 
 @pytest.mark.parametrize("temperature", [0.6, 1.0, 1.3])
@@ -44,8 +44,9 @@ def test_pitfall_8_sampler_learner_and_stock_model_agree(policy, stock_model, te
         torch.testing.assert_close(torch.tensor(sample.sampled_logprobs), expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("limits", [{}, {"replay": True}, {"pass_tokens": 24, "cached_tokens": 400}], ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_sampling_is_exact_for_each_family_with_and_without_a_shared_header(policy, family):
+def test_sampling_is_exact_for_each_family_with_and_without_a_shared_header(policy, family, limits):
     def unshared(seed):
         reply = yield Request([seed + 2], 30, 1, seed)
         return Sample([seed + 2, *reply.tokens], list(range(1, len(reply.tokens) + 1)), reply.logprobs)
@@ -54,6 +55,7 @@ def test_sampling_is_exact_for_each_family_with_and_without_a_shared_header(poli
     flat = make_model(500, config_class, **options).eval()
     policy.model = copy.deepcopy(flat)
     use_tree_attention(policy.model)
+    policy.budget = replace(policy.budget, **limits)
     dialogues = [*(dialogue(seed, 1) for seed in range(7)), *map(unshared, range(6))]
     for sample in TreeSampler(policy, concurrent=5).run(dialogues):
         torch.testing.assert_close(
@@ -72,13 +74,13 @@ def test_pitfall_9_tokens_are_drawn_from_the_whole_softmax(policy, stock_model):
     assert (observed.cumsum(0) - expected.cumsum(0)).abs().max() < 1.63 / len(draws) ** 0.5  # Kolmogorov, 1%
 
 
-@pytest.mark.parametrize(("precision", "mean", "tail"), [("fp32", 1e-5, 1e-4), ("bf16", 0.02, 0.15)])
+@pytest.mark.parametrize(("precision", "mean", "tail"), [("fp32", 1e-5, 1e-4), ("bf16", 0.004, 0.05)])
 def test_pitfall_10_the_gap_is_small_and_does_not_grow_with_length(model_folder, environment, precision, mean, tail):
     policy = load_policy(model_folder, environment.tools, precision)
     (sample,) = TreeSampler(policy, concurrent=1).run([dialogue(0, 1.0, turns=8, max_tokens=50)])
     gap = gaps(policy, [sample], 1.0)
     assert len(gap) > 250 and gap.mean() < mean and gap.max() < tail
-    assert gap[-100:].mean() < 2 * gap[:100].mean() + 1e-6
+    assert gap[-100:].mean() < 2 * gap[:100].mean() + mean / 10
 
 
 def test_greedy_sampling_matches_generate(policy, stock_model):
@@ -87,6 +89,7 @@ def test_greedy_sampling_matches_generate(policy, stock_model):
 
 
 def test_identical_rollouts_cost_one_and_turns_reuse_their_prefix(policy):
+    policy.budget = replace(policy.budget, idle_tokens=0)  # so that it guesses nothing
     sampler = TreeSampler(policy, concurrent=8)
     samples = list(sampler.run(dialogue(0, 0) for _ in range(8)))
     assert sampler.computed_tokens == len(samples[0].tokens) - 1
@@ -103,3 +106,51 @@ def test_pitfall_20_seeds_are_distinct_and_independent_of_batching(rollouts):
     together, next_step = run(16, problems, 1), run(16, problems, 2)
     assert run(1, problems, 1) == run(5, problems[::-1], 1) == together
     assert len({*together.values(), *next_step.values()}) == 24
+
+
+@pytest.mark.parametrize("temperature", [0, 0.1])
+def test_guesses_save_passes_and_change_no_token(policy, temperature):
+    policy.model.lm_head.weight.data[8:] = 0  # with few likely tokens, it repeats itself
+
+    def run(idle_tokens):
+        policy.budget = replace(policy.budget, idle_tokens=idle_tokens)
+        sampler = TreeSampler(policy, concurrent=4)
+        samples = sampler.run(dialogue(seed, temperature, max_tokens=60) for seed in range(4))
+        return sorted(samples, key=lambda sample: sample.tokens), sampler
+
+    (plain, slow), (guessed, quick) = run(0), run(64)
+    assert [sample.tokens for sample in guessed] == [sample.tokens for sample in plain]
+    assert gaps(policy, guessed, temperature or 1).max() < 1e-3
+    assert quick.passes < 0.8 * slow.passes and quick.computed_tokens > slow.computed_tokens  # some were wrong
+
+
+def test_dialogues_that_outgrow_the_cache_wait_and_end_the_same(policy):
+    def run(**limits):
+        policy.budget = replace(policy.budget, idle_tokens=0, **limits)
+        sampler = TreeSampler(policy, concurrent=12)
+        dialogues = (dialogue(seed, 1, max_tokens=40) for seed in range(12))
+        return sorted(sample.tokens for sample in sampler.run(dialogues)), sampler.computed_tokens
+
+    def note_size(store):
+        return lambda cache, nodes: (sizes.append(nodes), store(cache, nodes))
+
+    roomy, sizes = run(), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(KeyValueCache, "reserve", note_size(KeyValueCache.reserve))
+        tight = run(pass_tokens=32, cached_tokens=500)
+    assert tight[0] == roomy[0] and tight[1] > roomy[1] > 1500 and max(sizes) < 560
+
+
+def test_a_draw_is_the_inverse_of_the_cumulative_distribution():
+    generator = torch.Generator().manual_seed(0)
+    logits = 4 * torch.randn(3, 1000, generator=generator)
+    logits[:, 128:300] = logits[:, -3:] = -torch.inf
+    rows, heats = [0, 1, 2, 1] * 100, [0.7, 1.0, 0, 1.3] * 100
+    uniforms = [1.0, 1e-300, *torch.rand(398, generator=generator).tolist()]
+    for row, heat, uniform, token, logprob in zip(
+        rows, heats, uniforms, *draw(logits, rows, heats, uniforms), strict=True
+    ):
+        expected = (logits[row].double() / (heat or 1)).log_softmax(0)
+        below, chance = expected[:token].exp().sum(), expected[token].exp()
+        assert logprob == pytest.approx(expected[token].item(), abs=1e-5) and chance > 0
+        assert below - 1e-6 < uniform < below + chance + 1e-6 if heat else token == expected.argmax()

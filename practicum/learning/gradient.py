@@ -1,0 +1,101 @@
+"""The exact gradient of a loss over a tree of any size, in the memory of two micro-batches.
+
+A trunk's keys and values stand in as inputs of the micro-batches that grow from it, and gather their gradient. When the
+last of those is done, one backward pass carries that sum through the trunk. A trunk keeps its activations until then
+if there is room, and is otherwise computed again.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from practicum.learning.layers import training_layers
+from practicum.learning.losses import Loss, Tokens
+from practicum.learning.micro_batches import MicroBatch, micro_batches
+from practicum.learning.samples import Sample
+from practicum.policy.attention import States
+from practicum.policy.hardware import autocast
+
+Output = tuple[torch.Tensor, States]  # a micro-batch's log-probabilities, keys and values
+
+
+@dataclass
+class _Trunk:
+    batch: MicroBatch
+    inputs: States  # its keys and values, cut off from what made them
+    held: Output | None  # with its history
+    reference: Output | None
+
+
+@dataclass
+class Gradient:
+    model: Any
+    dtype: torch.dtype
+    loss: Loss
+    temperature: float = 1
+    reference: Any = None  # a frozen model, for the loss to compare with
+    engine: Any = None  # DeepSpeed's, around `model`
+
+    def accumulate(self, samples: Sequence[Sample], max_tokens: int) -> dict[str, float]:
+        """Adds the gradient of the mean loss per trained token. Returns the mean of each of the loss's terms."""
+        self._count, distinct = sum(len(sample.targets) for sample in samples), 0
+        if not self._count:
+            raise ValueError("An update needs at least one trained token")
+        self._trunks: list[_Trunk] = []
+        self._sums: dict[str, torch.Tensor | float] = defaultdict(float)
+        with training_layers(self.model, self.dtype):
+            for batch in micro_batches(samples, max_tokens):
+                self._close_trunks(batch.start)
+                distinct += len(batch.outline.tokens)
+                if batch.end:
+                    self._open_trunk(batch, max_tokens)
+                else:
+                    reference = self._reference(batch)
+                    self._backward(self._loss(batch, self._forward(batch)[0], reference))
+            self._close_trunks(0)
+        return {name: float(total) / self._count for name, total in self._sums.items()} | {"distinct_tokens": distinct}
+
+    def _open_trunk(self, batch: MicroBatch, max_tokens: int) -> None:
+        held = [batch, *(trunk.batch for trunk in self._trunks if trunk.held)]
+        with torch.set_grad_enabled(hold := sum(len(each.outline.tokens) for each in held) <= max_tokens):
+            output = self._forward(batch)
+        inputs = {layer: [state.detach().requires_grad_() for state in pair] for layer, pair in output[1].items()}
+        self._trunks.append(_Trunk(batch, inputs, output if hold else None, self._reference(batch)))
+
+    def _close_trunks(self, start: int) -> None:
+        while self._trunks and self._trunks[-1].batch.start >= start:
+            trunk = self._trunks.pop()
+            logprobs, states = trunk.held or self._forward(trunk.batch)
+            total = self._loss(trunk.batch, logprobs, trunk.reference)
+            for layer, pair in states.items():
+                for state, stand_in in zip(pair, trunk.inputs[layer], strict=True):
+                    if stand_in.grad is not None:
+                        total = total + (state * stand_in.grad).sum(dtype=torch.float32)
+            self._backward(total)
+
+    def _forward(self, batch: MicroBatch) -> Output:
+        return self._run(self.engine or self.model, batch, [trunk.inputs for trunk in self._trunks])
+
+    @torch.no_grad()
+    def _reference(self, batch: MicroBatch) -> Output | None:
+        prefix = [trunk.reference[1] for trunk in self._trunks if trunk.reference]
+        return self._run(self.reference, batch, prefix) if self.reference else None
+
+    def _run(self, model: Any, batch: MicroBatch, prefix: list[States]) -> Output:
+        with autocast(self.model.device, self.dtype):
+            return batch.forward(model, self.model.device, self.temperature, prefix)
+
+    def _backward(self, total: torch.Tensor) -> None:
+        (self.engine.backward if self.engine else torch.Tensor.backward)(total)
+
+    def _loss(self, batch: MicroBatch, logprobs: torch.Tensor, reference: Output | None) -> torch.Tensor:
+        pairs = list(zip(batch.samples, batch.targets, strict=True))
+        sampled = logprobs.new_tensor([value for sample, own in pairs for value in sample.sampled_logprobs[own]])
+        advantages = logprobs.new_tensor([sample.advantage for sample, own in pairs for _ in sample.targets[own]])
+        terms = self.loss(Tokens(logprobs, sampled, advantages, reference[0] if reference else None))
+        for name, values in terms.items():
+            self._sums[name] += values.detach().sum(dtype=torch.float64)
+        return terms["loss"].sum() / self._count

@@ -1,0 +1,73 @@
+"""Quicker forms of a stock model's layers, for the length of an update.
+
+A CPU adds each weight's gradient where it is kept, where autograd would first make a copy for each micro-batch. A GPU
+runs the element-wise work as compiled kernels.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from practicum.policy.layouts import Forward, by_columns, linear_layers, product, replaced_forwards
+
+
+def training_layers(model: Any, dtype: torch.dtype) -> AbstractContextManager[None]:
+    return _gradients_in_place(model, dtype) if model.device.type == "cpu" else compiled_layers(model)
+
+
+def compiled_layers(model: Any) -> AbstractContextManager[None]:
+    layers = [layer for layer in model.modules() if type(layer).__name__.endswith(("RMSNorm", "MLP"))]
+    return replaced_forwards({layer: partial(_compiled(type(layer).forward), layer) for layer in layers})
+
+
+@cache
+def _compiled(forward: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    return torch.compile(forward, dynamic=True)
+
+
+@contextmanager
+def _gradients_in_place(model: Any, dtype: torch.dtype) -> Iterator[None]:
+    forwards: dict[torch.nn.Module, Forward] = {
+        layer: partial(_forward, layer, layer.weight.detach().to(dtype)) for layer in linear_layers(model)
+    }
+    embedding = model.get_input_embeddings()
+    if dtype == torch.float32:
+        forwards[embedding] = partial(by_columns, embedding)
+    if embedding.weight.grad is None:
+        embedding.weight.grad = torch.zeros_like(embedding.weight)
+    embedding.sparse = True  # only the rows that were looked up are then added
+    try:
+        with replaced_forwards(forwards):
+            yield
+    finally:
+        embedding.sparse = False
+
+
+def _forward(layer: torch.nn.Linear, converted: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    return _Linear.apply(inputs.to(converted.dtype), layer.weight, layer.bias, converted)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, converted: torch.Tensor
+    ) -> Any:
+        context.weight, context.converted = weight, converted
+        context.save_for_backward(inputs)
+        return product(inputs, converted, None if bias is None else bias.to(converted.dtype))
+
+    @staticmethod
+    def backward(context: Any, *upstream: torch.Tensor) -> Any:
+        weight = context.weight
+        inputs, outer = (each.flatten(0, -2) for each in (*context.saved_tensors, *upstream))
+        if weight.grad is None:
+            weight.grad = outer.t().mm(inputs).float()
+        elif inputs.dtype == weight.dtype:
+            weight.grad.addmm_(outer.t(), inputs)
+        else:
+            weight.grad.add_(outer.t().mm(inputs))
+        of_bias = outer.sum(0, dtype=weight.dtype) if context.needs_input_grad[2] else None
+        return product(upstream[0], context.converted.t()), None, of_bias, None
