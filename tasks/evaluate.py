@@ -1,8 +1,10 @@
 from practicum.evaluation.scores import Evaluation
 from practicum.evaluation.suites import run_suites
+from practicum.hashing import digest
 from practicum.project import layout
+from practicum.records import Episode
 from practicum.settings import Settings
-from practicum.storage import read_problems, write_episodes, write_json
+from practicum.storage import read_episodes, read_json, read_problems, write_episodes, write_json
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
 from tasks import task
@@ -18,6 +20,20 @@ def evaluate_model(settings: Settings, model: str, run: StageRun) -> None:
     for name, episodes in suites.items():
         write_episodes(episodes, folder / f"{name}.parquet")
     # The report cannot depend on models/, which it writes to. It sees new weights through this file.
-    write_json({"dvc_hash": run.inputs[(layout.MODELS / model).as_posix()]}, folder / "model.json")
+    write_json(_identity(settings, run.inputs[(layout.MODELS / model).as_posix()], run), folder / "model.json")
     run.log(Evaluation.read(folder, problems).scores())
     run.trace(suites["greedy"], settings.tracking.traces)
+
+
+def greedy_episodes(settings: Settings, dvc_hash: str, run: StageRun) -> list[Episode]:
+    """Those that an evaluation stage played with this model, on today's data, settings and code. There may be none."""
+    for file in sorted(layout.EVALUATION.glob("*/model.json")):
+        if read_json(file) == _identity(settings, dvc_hash, run):
+            return read_episodes(file.with_name("greedy.parquet"))
+    return []
+
+
+def _identity(settings: Settings, dvc_hash: str, run: StageRun) -> dict[str, str]:
+    data = [run.inputs[folder.as_posix()] for folder in (layout.DATABASE, layout.PROBLEMS.parent)]
+    limits = settings.model_dump(include={"compute", "environment", "evaluate"})
+    return {"dvc_hash": dvc_hash, "conditions": digest(data, limits, (layout.CODE / "evaluate").read_text())}

@@ -11,7 +11,10 @@ from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import PROMOTED, Registry, weights_hash
 from tasks import task
 from tasks.agent import load_agent, open_environment
+from tasks.evaluate import greedy_episodes
 from tasks.register import FINAL, contest_key
+
+_BASE = layout.MODELS / "base"
 
 
 @task
@@ -51,12 +54,17 @@ def _examine(
         )
         # The registry's copy is the one that is scored, as it is the one that will be used.
         agent = load_agent(settings, registry.weights(version), environment)
-        candidate, candidate_pass_at_k = exam.scorecard(agent, "candidate"), exam.pass_at_k(agent, "candidate")
-        agent = load_agent(settings, layout.MODELS / "base", environment)
+        candidate = exam.scorecard(agent, "candidate", greedy_episodes(settings, run.inputs[FINAL.as_posix()], run))
+        candidate_pass_at_k = exam.pass_at_k(agent, "candidate")
+        agent = load_agent(settings, _BASE, environment)
         base_pass_at_k = exam.pass_at_k(agent, "base")
         if champion:
             agent = load_agent(settings, registry.weights(champion), environment)
-        rival = exam.scorecard(agent, "champion" if champion else "base")
+        # In a flywheel round, the evaluation of `base` is of its parent version.
+        known = (
+            [] if champion or settings.flywheel.parent else greedy_episodes(settings, run.inputs[_BASE.as_posix()], run)
+        )
+        rival = exam.scorecard(agent, "champion" if champion else "base", known)
     decision = decide(candidate, rival, not champion, (candidate_pass_at_k, base_pass_at_k), config)
     for name, card in {"candidate": candidate, "rival": rival}.items():
         run.log({name: vars(card) | {"score": card.score, "solved": None}})

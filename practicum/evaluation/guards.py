@@ -41,9 +41,13 @@ class Examination:
     guard_problems: int
     seed: int
 
-    def scorecard(self, rollouts: Rollouts, label: str) -> Scorecard:
-        problems = sorted([*self.validation, *self.temptations], key=lambda problem: problem.question)
-        episodes = _played(rollouts.sample(problems, self.limits), len(problems), f"{label}: validation")
+    def scorecard(self, rollouts: Rollouts, label: str, known: Iterable[Episode] = ()) -> Scorecard:
+        """`known` are greedy episodes that this model has already played within the same limits."""
+        played = {episode.problem_id: episode for episode in known if not episode.fault}
+        wanted = sorted([*self.validation, *self.temptations], key=lambda problem: problem.question)
+        episodes = [played[problem.id] for problem in wanted if problem.id in played]
+        problems = [problem for problem in wanted if problem.id not in played]
+        episodes += _played(rollouts.sample(problems, self.limits), len(problems), f"{label}: validation")
         tempting = {problem.id for problem in self.temptations}
         plain = [episode for episode in episodes if episode.problem_id not in tempting]
         return Scorecard(
