@@ -40,7 +40,7 @@ class Training:
         self.checkpoints.finish()
 
     def _warn(self, history: History) -> None:
-        for kind, warning in collapse_warnings(history).items():
+        for kind, warning in collapse_warnings(history, only_new=True).items():
             if kind not in self._warned:
                 self._warned.add(kind)
-                self._run.note(f"warning.{kind}", f"Warning at step {len(history)}: {warning}")
+                self._run.note(f"warning.{kind}", f"Warning at step {history[-1]['step']}: {warning}")

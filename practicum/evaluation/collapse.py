@@ -10,8 +10,10 @@ _ENTROPY_FACTOR, _SPIKE_FACTOR, _SPIKE_STEPS = 10, 10, 20
 _MIN_INFORMATIVE_GROUPS, _MAX_SAMPLER_GAP = 0.1, 0.1
 
 
-def collapse_warnings(history: History) -> dict[str, str]:
-    """By kind of sign, as of the last step."""
+def collapse_warnings(history: History, only_new: bool = False) -> dict[str, str]:
+    """By kind of sign, as of the last step. With `only_new`, earlier steps are taken as checked."""
+    if only_new:
+        history = history[:_WINDOW] + history[max(_WINDOW, len(history) - _SPIKE_STEPS - 1) :]
 
     def curve(name: str) -> list[float]:
         return [row[name] for row in history if name in row]
@@ -24,12 +26,12 @@ def collapse_warnings(history: History) -> dict[str, str]:
     if len(mixed := curve("informative_groups")[-_WINDOW:]) == _WINDOW and fmean(mixed) < _MIN_INFORMATIVE_GROUPS:
         found["reward_variance"] = f"Only {fmean(mixed):.0%} of the latest groups have rewards that differ."
     norms = [(row["step"], row["gradient_norm"]) for row in history if "gradient_norm" in row]
-    for index, (step, norm) in enumerate(norms[_WINDOW:], _WINDOW):
+    for index, (step, norm) in list(enumerate(norms))[max(_WINDOW, len(norms) - 1 if only_new else 0) :]:
         usual = median(earlier for _, earlier in norms[max(0, index - _SPIKE_STEPS) : index])
         if norm > _SPIKE_FACTOR * usual:
             found["gradient_spike"] = f"The gradient norm was {norm:.3g} at step {step}, against a usual {usual:.3g}."
     if (gap := max(curve("sampler_gap"), default=0)) > _MAX_SAMPLER_GAP:
         found["sampler_gap"] = f"The sampler's and the learner's log-probabilities were {gap:.2f} apart."
     for kept in curve("diverged_to_step"):
-        found["diverged"] = f"Training diverged after step {len(history)}, and kept the weights of step {kept}."
+        found["diverged"] = f"Training diverged after step {history[-1]['step']}, and kept the weights of step {kept}."
     return found

@@ -7,7 +7,7 @@ from dvc.repo import Repo
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
-from practicum.errors import PracticumError
+from practicum.errors import PassingFault, PracticumError
 from practicum.files import folder_hash
 from practicum.progress import results
 from practicum.project import layout
@@ -32,6 +32,8 @@ class Audit:
         results.print(f"{version.name} version {version.version}: {tags.get('decision')}. {tags.get('reason', '')}")
         try:
             whole = folder_hash(self._registry.weights(version)) == tags["weights"]
+        except PassingFault:
+            raise
         except PracticumError:
             whole = False
         self._line("registered weights", tags.get("weights", ""), "verified" if whole else "MISSING OR CHANGED")

@@ -1,10 +1,11 @@
 """Episodes to curate for SFT: reference solutions, recoveries from an error, and the model's own attempts."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from practicum.environments.base import Demonstrator
 from practicum.hashing import fraction_of, seed_of
-from practicum.progress import progress
+from practicum.progress import counted
 from practicum.records import Episode, Origin, Problem, Status, balanced_order
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Collect
@@ -15,15 +16,9 @@ def collect(
 ) -> list[Episode]:
     ordered = balanced_order(problems, seed, "collect")
     demonstrated, attempted = ordered[: config.references], ordered[::-1][: config.attempts]
-    episodes = []
-    with progress("collect", len(demonstrated) + len(attempted)) as advance:
-        for problem in demonstrated:
-            episodes.append(demonstrate(rollouts, demonstrator, problem, config, seed))
-            advance()
-        for episode in rollouts.sample(attempted, config, config.temperature, seed=seed_of(seed, "collect")):
-            episodes.append(episode)
-            advance()
-    return episodes
+    references = (demonstrate(rollouts, demonstrator, problem, config, seed) for problem in demonstrated)
+    attempts = rollouts.sample(attempted, config, config.temperature, seed=seed_of(seed, "collect"))
+    return list(counted(chain(references, attempts), "collect", len(demonstrated) + len(attempted)))
 
 
 def demonstrate(
@@ -42,10 +37,8 @@ def replay(
     by_id = {problem.id: problem for problem in problems}
     playable = [episode for episode in episodes if episode.status == Status.FINISHED and episode.problem_id in by_id]
     replayed = []
-    with progress("replay", len(playable)) as advance:
-        for episode in playable:
-            origin = Origin.REPLAYED if episode.origin == Origin.POLICY else episode.origin
-            turns = [call.message for call in episode.calls]
-            replayed.append(rollouts.script(by_id[episode.problem_id], turns, config, origin))
-            advance()
+    for episode in counted(playable, "replay", len(playable)):
+        origin = Origin.REPLAYED if episode.origin == Origin.POLICY else episode.origin
+        turns = [call.message for call in episode.calls]
+        replayed.append(rollouts.script(by_id[episode.problem_id], turns, config, origin))
     return replayed

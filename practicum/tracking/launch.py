@@ -5,8 +5,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from typing import Any
 from uuid import UUID
 
@@ -21,7 +22,7 @@ import practicum
 from practicum.errors import PassingFault, PracticumError, plain_errors
 from practicum.progress import log, say
 from practicum.project.code_hash import code_hash
-from practicum.tracking.attempts import Attempt, abandoned, close_abandoned, this_attempt
+from practicum.tracking.attempts import abandoned, close_abandoned, this_attempt
 from practicum.tracking.prefect_server import local_server_url
 from practicum.tracking.store import Store
 
@@ -38,7 +39,7 @@ def launch(flow: Flow[..., Any], **parameters: Any) -> None:
     gc.freeze()  # what was imported is then not searched for garbage, now or at exit
     with plain_errors(), prefect_server():
         attempt = this_attempt()
-        threading.Thread(target=_exit_soon_after_work, args=[attempt], daemon=True).start()
+        flow.fn = _exiting_soon_after(flow.fn)
         try:
             state = run_flow(flow, _create_run(flow, parameters, attempt.tag), parameters, return_type="state")
         except httpx.HTTPError:
@@ -51,13 +52,21 @@ def launch(flow: Flow[..., Any], **parameters: Any) -> None:
     gc.freeze()
 
 
-def _exit_soon_after_work(attempt: Attempt) -> None:
+def _exiting_soon_after(function: Callable[..., Any]) -> Callable[..., Any]:
     """In an outage Prefect retries for minutes, and DVC cannot store the outputs until this process ends."""
-    while not attempt.work_done:
-        time.sleep(1)
-    time.sleep(_EXIT_SECONDS)
-    say(_UNTOLD)
-    os._exit(0)
+
+    def exit_later() -> None:
+        time.sleep(_EXIT_SECONDS)
+        say(_UNTOLD)
+        os._exit(0)
+
+    @wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        result = function(*arguments, **options)
+        threading.Thread(target=exit_later, daemon=True).start()
+        return result
+
+    return run
 
 
 def tidy_up() -> None:
