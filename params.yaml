@@ -10,7 +10,7 @@ model:
 
 compute:
   precision: auto
-  concurrent_episodes: 128
+  concurrent_episodes: 256
   micro_batch_tokens: null
 
 environment:

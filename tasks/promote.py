@@ -1,4 +1,4 @@
-from mlflow.entities.model_registry import ModelVersion
+from pathlib import Path
 
 from practicum.evaluation.guards import Examination
 from practicum.evaluation.promotion import Decision, decide
@@ -25,7 +25,8 @@ def hold_contest(settings: Settings, run: StageRun) -> None:
     if champion and int(champion.version) == int(version.version):  # set by hand, or just before a kill
         registry.update(version, PROMOTED)
         return
-    decision = _examine(settings, registry, version, champion, run)
+    # The registry's copy is the one that is loaded, as it is the one that will be used.
+    decision = examine(settings, registry.weights(version), registry.weights(champion) if champion else None, run)
     verdict, reason = "promoted" if decision.promoted else "refused", " ".join(decision.reasons)
     run.tag({"decision": verdict, "rival": f"version {champion.version}" if champion else "base"})
     checks = [f"- {'Passed' if check.passed else '**Failed**'}. {check.finding}" for check in decision.checks]
@@ -43,23 +44,20 @@ def hold_contest(settings: Settings, run: StageRun) -> None:
     publish(findings, "The promotion's checks")
 
 
-def _examine(
-    settings: Settings, registry: Registry, version: ModelVersion, champion: ModelVersion | None, run: StageRun
-) -> Decision:
+def examine(settings: Settings, weights: Path, champion: Path | None, run: StageRun) -> Decision:
     config = settings.promote
     with open_environment(settings) as environment:
         validation = read_problems(layout.PROBLEMS, "validation")
         exam = Examination(
             validation, environment.temptations(), settings.evaluate, config.guard_problems, settings.seed
         )
-        # The registry's copy is the one that is scored, as it is the one that will be used.
-        agent = load_agent(settings, registry.weights(version), environment)
+        agent = load_agent(settings, weights, environment)
         candidate = exam.scorecard(agent, "candidate", greedy_episodes(settings, run.inputs[FINAL.as_posix()], run))
         candidate_pass_at_k = exam.pass_at_k(agent, "candidate")
         agent = load_agent(settings, _BASE, environment)
         base_pass_at_k = exam.pass_at_k(agent, "base")
         if champion:
-            agent = load_agent(settings, registry.weights(champion), environment)
+            agent = load_agent(settings, champion, environment)
         # In a flywheel round, the evaluation of `base` is of its parent version.
         known = (
             [] if champion or settings.flywheel.parent else greedy_episodes(settings, run.inputs[_BASE.as_posix()], run)

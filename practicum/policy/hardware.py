@@ -50,9 +50,9 @@ def budget_for(model: Any, dtype: torch.dtype) -> Budget:
     # What the backward pass needs of a token: a few values for each output of a linear layer, and its logits.
     outputs = sum(module.out_features for module in model.modules() if isinstance(module, torch.nn.Linear))
     trained_bytes = outputs * (6 + dtype.itemsize)
-    # A CPU is quickest while a layer's tensors fit its cache. Half of the rest is for a prefix that is held.
-    quickest = 16384 if not on_cpu else 512 if dtype == torch.float32 else 1024
-    micro_batch = min(quickest, max(64, int(0.4 * spare / trained_bytes) // 64 * 64))
+    enough = 16384 if not on_cpu else 768 if dtype == torch.float32 else 1024  # more would cost memory, to gain little
+    # A held prefix can take as much again.
+    micro_batch = min(enough, max(64, int(0.4 * spare / trained_bytes) // 64 * 64))
     pass_tokens, idle_tokens = (8192, 256) if not on_cpu else (512, 32 if dtype == torch.float32 else 80)
     return Budget(pass_tokens, idle_tokens, spare // 4 // cached_bytes, micro_batch, replay=not on_cpu)
 
