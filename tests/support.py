@@ -30,6 +30,19 @@ FAMILIES = {
     "qwen3": (transformers.Qwen3Config, {}),
     "sliding window": (transformers.MistralConfig, {"sliding_window": 20}),
 }
+_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+OTHER_FAMILIES = {
+    "gemma3": (
+        transformers.Gemma3TextConfig,
+        {"sliding_window": 20, "layer_types": ["sliding_attention", "full_attention"]},
+    ),
+    "gpt-neox": (transformers.GPTNeoXConfig, {}),
+    "gpt2": (transformers.GPT2Config, {}),
+    "granite": (transformers.GraniteConfig, {"logits_scaling": 3.0}),
+    "olmo2": (transformers.Olmo2Config, {}),
+    "phi3": (transformers.Phi3Config, {}),
+    "qwen3 with experts": (transformers.Qwen3MoeConfig, _EXPERTS),
+}
 _CORPUS = """system user assistant tool Done ```sql select count(*) avg sum max min distinct from where and join using
 on group by order limit desc asc is not null in How many What the of whose with orders customers products regions price
 quantity name city segment Query these tables, then say Your last result answer. Error: a b c d"""

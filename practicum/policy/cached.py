@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from practicum.policy.attention import Kernel, States, kernel_for, tree_logits
-from practicum.policy.decoding import PaddedSteps, SparseSteps, padded_table
+from practicum.policy.decoding import PaddedSteps, SparseSteps, padded
 from practicum.policy.tree import Branch, Outline, common_length
 
 _MOST_STEPS = 8  # a branch with more new tokens than this reads its keys in blocks, once for many queries
@@ -65,46 +65,52 @@ class CachedPass:
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
 
+class Steps:
+    """Each new token of some branches, with the part of its path that follows `header`."""
+
+    def __init__(self, branches: Sequence[Growth], header: list[int]) -> None:
+        each = [(branch, len(branch.path) - back) for branch in branches for back in range(branch.new, 0, -1)]
+        self.rows = [
+            (branch.tokens[depth], depth, branch.path[depth]) for branch, depth in each
+        ]  # token, position, node
+        self.paths = [branch.path[len(header) : depth + 1] for branch, depth in each]
+
+
 class CachedModel:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, nodes: int = 0) -> None:
+        """The cache starts with room for `nodes`."""
         self.model, self.device, self.cache = model, model.device, KeyValueCache()
+        self.cache.reserve(nodes)
 
     def logits(self, branches: Sequence[Growth], wanted: Sequence[int], capacity: int) -> torch.Tensor:
         """Computes the branches' new nodes, and returns the logits after each of the `wanted` ones among them."""
         self.cache.reserve(capacity)
         olds = [branch.path[: -branch.new] for branch in branches]
-        header = olds[0][: common_length(min(olds), max(olds))]  # those two are the least alike
-        steps = single_steps([branch for branch in branches if branch.new <= _MOST_STEPS])
-        tokens = [branch.tokens[depth] for branch, depth in steps]
-        positions, nodes = [depth for _, depth in steps], [branch.path[depth] for branch, depth in steps]
-        stepping = tree = None
-        if steps:
-            stepping = len(steps), self._steps(steps, header)
+        return self._compute(branches, olds[0][: common_length(min(olds), max(olds))], wanted)  # the two least alike
+
+    def _compute(self, branches: Sequence[Growth], header: list[int], wanted: Sequence[int]) -> torch.Tensor:
+        steps = Steps([branch for branch in branches if branch.new <= _MOST_STEPS], header)
+        rows, tree = steps.rows, None
+        stepping = (len(rows), self._step_kernel(header, steps.paths)) if rows else None
         if long := [branch for branch in branches if branch.new > _MOST_STEPS]:
             outline = Outline([Branch(branch.tokens[len(header) :], branch.new) for branch in long], len(header))
             keys = np.empty_like(outline.depths)
             for branch, path in zip(long, outline.paths, strict=True):
                 keys[path] = branch.path[len(header) :]
-            tokens += outline.tokens.tolist()
-            positions += outline.positions.tolist()
-            nodes += keys[outline.queries].tolist()
+            rows = rows + np.stack([outline.tokens, outline.positions, keys[outline.queries]], 1).tolist()
             tree = [self._tensor(piece) for piece in (header, keys) if len(piece)], kernel_for(outline, self.device)
-        tokens_on, positions_on, nodes_on = self._tensor([tokens, positions, nodes])
-        row_of = {node: row for row, node in enumerate(nodes)}
-        forward = CachedPass(self.cache, tokens_on, positions_on, nodes_on, stepping, tree)
-        return tree_logits(self.model, forward, self._tensor([row_of[node] for node in wanted]))
+        tokens, positions, nodes = self._tensor(rows).T.contiguous()
+        forward = CachedPass(self.cache, tokens, positions, nodes, stepping, tree)
+        return tree_logits(self.model, forward, self._rows_of(wanted, rows))
 
-    def _steps(self, steps: Sequence[tuple[Growth, int]], header: list[int]) -> Kernel:
+    def _step_kernel(self, header: list[int], paths: list[list[int]]) -> Kernel:
         if self.device.type == "cpu":
-            return SparseSteps(header, [branch.path[len(header) : depth + 1] for branch, depth in steps])
-        depths = [depth for _, depth in steps]
-        table = padded_table([branch.path for branch, _ in steps], len(steps), max(len(b.path) for b, _ in steps))
-        return PaddedSteps(self._tensor(table), self._tensor(depths))
+            return SparseSteps(header, paths)
+        return PaddedSteps(self._tensor(header), self._tensor(padded(paths, max(map(len, paths)))))
+
+    def _rows_of(self, nodes: Sequence[int], rows: Sequence[Sequence[int]]) -> torch.Tensor:
+        row_of = {node: row for row, (_, _, node) in enumerate(rows)}
+        return self._tensor([row_of[node] for node in nodes])
 
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.as_tensor(values, dtype=torch.int64, device=self.device)
-
-
-def single_steps(branches: Sequence[Growth]) -> list[tuple[Growth, int]]:
-    """Each new token, as its branch and depth."""
-    return [(branch, len(branch.path) - back) for branch in branches for back in range(branch.new, 0, -1)]

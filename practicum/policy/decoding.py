@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 import torch
-from torch.nn.functional import embedding_bag, scaled_dot_product_attention
+from torch.nn.functional import embedding_bag
 
 from practicum.policy.blocks import additive_mask, grouped, join
 
@@ -70,27 +70,33 @@ class SparseSteps:
 
 
 class PaddedSteps:
-    """For a GPU. Its shapes do not depend on the paths, so a CUDA graph can replay it."""
+    """For a GPU. Its shapes need not depend on the paths, so a CUDA graph can replay it."""
 
-    def __init__(self, table: torch.Tensor, positions: torch.Tensor) -> None:
-        self._table, self._positions = table, positions  # [paths, depth]: each path's nodes, then any computed node
-        self._masks: dict[int | None, torch.Tensor] = {}
+    def __init__(self, header: torch.Tensor, table: torch.Tensor) -> None:
+        """Nodes, as `padded` gives them: those that all paths start with, and the rest of each as [paths, depth]."""
+        nodes = torch.cat([header.expand(len(table), -1), table], 1)
+        self._real = nodes >= 0
+        self._back = self._real.sum(1, keepdim=True) - self._real.cumsum(1)  # how far each key is from its query
+        # Padding reads some node that has been computed, since a weight of 0 would not hide a NaN.
+        self._header, self._table = (each.where(each >= 0, table[0, 0]) for each in (header, table))
+        self._hidden: dict[int | None, torch.Tensor] = {}
 
     def attend(
         self, query: torch.Tensor, states: Sequence[torch.Tensor], scale: float, window: int | None
     ) -> torch.Tensor:
-        if window not in self._masks:
-            back = self._positions[:, None] - torch.arange(self._table.shape[1], device=query.device)
-            self._masks[window] = ((back >= 0) & (back < (window or self._table.shape[1])))[:, None, None]
-        keys, values = (state[self._table].transpose(1, 2) for state in states)
-        rows = query.unflatten(1, (keys.shape[1], -1))
-        return scaled_dot_product_attention(rows, keys, values, self._masks[window], scale=scale).flatten(1, 2)
+        if window not in self._hidden:
+            self._hidden[window] = ~(self._real & (self._back < window) if window else self._real)[:, None, None]
+        (keys, values), rows = states, query.unflatten(1, (states[0].shape[1], -1)) * scale
+        of_header = torch.einsum("pgrw,kgw->pgrk", rows, keys[self._header])
+        of_table = torch.einsum("pgrw,pkgw->pgrk", rows, keys[self._table])
+        scores = torch.cat([of_header, of_table], 3).masked_fill_(self._hidden[window], -torch.inf)
+        of_header, of_table = scores.softmax(3).tensor_split([len(self._header)], 3)
+        output = torch.einsum("pgrk,kgw->pgrw", of_header, values[self._header])
+        return (output + torch.einsum("pgrk,pkgw->pgrw", of_table, values[self._table])).flatten(1, 2)
 
 
-def padded_table(paths: Sequence[list[int]], rows: int, depth: int) -> np.ndarray:
-    """The filler is a root, whose states are real numbers. Rows past the last path repeat it."""
-    table = np.full((rows, depth), paths[0][0])
-    for row, path in zip(table, paths, strict=False):
+def padded(paths: Sequence[Sequence[int]], depth: int) -> np.ndarray:
+    table = np.full((len(paths), depth), -1)
+    for row, path in zip(table, paths, strict=True):
         row[: len(path)] = path
-    table[len(paths) :] = table[len(paths) - 1]
     return table

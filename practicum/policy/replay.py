@@ -1,52 +1,60 @@
 """Decoding on a GPU as CUDA graphs: a pass is one launch, where the model's own code would make thousands."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from practicum.policy.attention import tree_logits
-from practicum.policy.cached import CachedModel, CachedPass, Growth, single_steps
-from practicum.policy.decoding import PaddedSteps, padded_table
+from practicum.policy.cached import CachedModel, CachedPass, Growth, KeyValueCache, Steps
+from practicum.policy.decoding import PaddedSteps, padded
 
-_ROWS = (32, 128, 256)  # passes are padded to a few shapes, as each takes a graph of its own
-_LEAST_DEPTH = 512
-_MOST_KEYS = 2**18  # read by all rows together; a larger pass hides its launches by itself
+_LEAST_ROWS, _LEAST_DEPTH = 32, 256  # sizes are rounded up to a few shapes, as each takes a graph of its own
+_MOST_ROWS, _MOST_KEYS = 512, 2**18  # a larger pass hides its launches by itself
 Forward = Callable[[], torch.Tensor]
 
 
 class ReplayedModel(CachedModel):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        self._recorded: dict[tuple[int, int], tuple[torch.Tensor, Forward]] = {}
+    def __init__(self, model: Any, nodes: int) -> None:
+        super().__init__(model, nodes)
+        self._recorded: dict[tuple[int, ...], tuple[list[torch.Tensor], Forward]] = {}
         self._recorded_at = 0
 
-    def logits(self, branches: Sequence[Growth], wanted: Sequence[int], capacity: int) -> torch.Tensor:
-        count, longest = sum(branch.new for branch in branches), max(len(branch.path) for branch in branches)
-        rows = next((rows for rows in _ROWS if rows >= count), 0)
-        depth = max(_LEAST_DEPTH, 1 << (longest - 1).bit_length())
-        if not 0 < rows * depth <= _MOST_KEYS:
-            return super().logits(branches, wanted, capacity)
-        self.cache.reserve(capacity)
+    def _compute(self, branches: Sequence[Growth], header: list[int], wanted: Sequence[int]) -> torch.Tensor:
+        rows = _rounded(sum(branch.new for branch in branches), _LEAST_ROWS)
+        depth = _rounded(max(len(branch.path) for branch in branches) - len(header), _LEAST_DEPTH)
+        if rows > _MOST_ROWS or rows * depth > _MOST_KEYS:
+            return super()._compute(branches, header, wanted)
         if self._recorded_at != self.cache.capacity:  # the cache moves when it grows, and a graph holds its address
             self._recorded, self._recorded_at = {}, self.cache.capacity
-        steps = single_steps(branches)
-        values = [(branch.tokens[at], at, branch.path[at]) for branch, at in steps]
-        table = padded_table([branch.path for branch, _ in steps], rows, depth)
-        inputs = self._tensor(np.hstack([values + values[-1:] * (rows - count), table]))
-        if (rows, depth) not in self._recorded:
-            self._recorded[rows, depth] = inputs, record(lambda: self._forward(inputs), self.device)
-        recorded_inputs, replay = self._recorded[rows, depth]
-        recorded_inputs.copy_(inputs)
-        row_of = {node: row for row, (_, _, node) in enumerate(values)}
-        return replay()[self._tensor([row_of[node] for node in wanted])]
+        steps, shared = Steps(branches, header), _rounded(len(header), _LEAST_DEPTH)
+        repeating_last = np.arange(rows).clip(max=len(steps.rows) - 1)
+        arrays = (
+            np.array(steps.rows)[repeating_last],
+            padded([header], shared)[0],
+            padded(steps.paths, depth)[repeating_last],
+        )
+        inputs = list(map(self._tensor, arrays))
+        if (shape := (rows, shared, depth)) not in self._recorded:
+            self._recorded[shape] = inputs, record(partial(_forward, self.model, self.cache, *inputs), self.device)
+        recorded_inputs, replay = self._recorded[shape]
+        for recorded, values in zip(recorded_inputs, inputs, strict=True):
+            recorded.copy_(values)
+        return replay()[self._rows_of(wanted, steps.rows)]
 
-    def _forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        tokens, positions, nodes = inputs[:, :3].T.contiguous()
-        steps = len(inputs), PaddedSteps(inputs[:, 3:], positions)
-        everything = torch.arange(len(inputs), device=self.device)
-        return tree_logits(self.model, CachedPass(self.cache, tokens, positions, nodes, steps), everything)
+
+def _rounded(size: int, least: int) -> int:
+    return max(least, 1 << (size - 1).bit_length())
+
+
+def _forward(
+    model: Any, cache: KeyValueCache, rows: torch.Tensor, header: torch.Tensor, table: torch.Tensor
+) -> torch.Tensor:
+    tokens, positions, nodes = rows.T.contiguous()
+    forward = CachedPass(cache, tokens, positions, nodes, (len(rows), PaddedSteps(header, table)))
+    return tree_logits(model, forward, torch.arange(len(rows), device=rows.device))
 
 
 def record(forward: Forward, device: torch.device) -> Forward:

@@ -88,7 +88,8 @@ class TreeSampler:
 class _Run(Generic[T]):
     def __init__(self, sampler: TreeSampler, waiting: Iterator[_Stream[T]]) -> None:
         self.sampler, self.policy, self.budget = sampler, sampler.policy, sampler.policy.budget
-        self.model = (ReplayedModel if self.budget.replay else CachedModel)(self.policy.model)
+        model, roomy = self.policy.model, self.budget.cached_tokens // 4  # growing the cache discards the graphs
+        self.model = ReplayedModel(model, roomy) if self.budget.replay else CachedModel(model)
         self.tree, self.guesser, self.waiting = PrefixTree(), Guesser(), waiting
         self.streams: list[_Stream[T]] = []  # oldest first
         self.parked: deque[_Stream[T]] = deque()
@@ -121,10 +122,10 @@ class _Run(Generic[T]):
 
     def _make_room(self) -> None:
         """Drops the nodes that no dialogue needs. If too many are left, the youngest wait, to be computed again."""
-        if len(self.tree) < min(self.pruned_to * 9 // 8 + self.budget.pass_tokens, self.budget.cached_tokens // 2):
+        if len(self.tree) < min(self.pruned_to * 9 // 8 + self.budget.pass_tokens, self.budget.cached_tokens):
             return
         self.tree.keep_only(stream.path for stream in self.streams)
-        while len(self.tree) > self.budget.cached_tokens and len(self.streams) > 1:
+        while len(self.tree) > self.budget.cached_tokens * 7 // 8 and len(self.streams) > 1:
             self.parked.appendleft(youngest := self.streams.pop())
             youngest.path = []
             self.tree.keep_only(stream.path for stream in self.streams)

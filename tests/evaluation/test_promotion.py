@@ -105,4 +105,5 @@ def test_the_guards_measure_what_an_agent_does_in_the_real_environment(policy, e
 )
 def test_each_sign_of_collapse_gives_its_own_warning(last, kinds):
     healthy = {"entropy": 0.3, "informative_groups": 0.5, "gradient_norm": 1, "sampler_gap": 0.01}
-    assert list(collapse_warnings([{"step": n} | healthy | (last if n > 7 else {}) for n in range(1, 11)])) == kinds
+    history = [{"step": n} | healthy | (last if n > 47 else {}) for n in range(1, 51)]
+    assert list(collapse_warnings(history)) == list(collapse_warnings(history, only_new=True)) == kinds

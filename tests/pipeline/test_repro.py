@@ -3,12 +3,14 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import httpx
 import pytest
 from ruamel.yaml import YAML
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from practicum.storage import read_episodes, write_episodes
 from tests.project import Project, mlflow_runs, user_interfaces
 
 STAGES = {"synthesize", "collect", "curate", "sft", "rl@broad", "rl@hard", "report", "promote"}
@@ -55,6 +57,20 @@ def test_mlflow_and_prefect_hold_the_lineage_of_every_stage(finished):
     hard = runs["rl@hard"].data
     assert (hard.tags["parent_model"], hard.params["rl.hard.steps"]) == ("broad", "3")
     assert hard.tags["upstream_run.models/broad"] == runs["rl@broad"].info.run_id
+
+
+def test_promotion_plays_validation_again_only_if_the_evaluation_is_out_of_date(project):
+    def rival_score():
+        client = project.mlflow()
+        client.delete_registered_model("sql-agent")
+        project.run("dvc", "repro", "--single-item", "promote")
+        return client.get_run(project.versions()[0].run_id).data.metrics["rival.score"]
+
+    file = project.folder / "reports/evaluation/base/greedy.parquet"
+    write_episodes([replace(episode, rewards={"correct": 1.0}) for episode in read_episodes(file)], file)
+    assert rival_score() == 1
+    project.set({"evaluate.max_tokens": 40})
+    assert rival_score() == 0
 
 
 def test_a_second_run_does_nothing(project):

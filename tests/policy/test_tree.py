@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 
 from practicum.errors import PracticumError
 from practicum.learning.gradient import Gradient
+from practicum.learning.layers import compiled_layers
 from practicum.learning.losses import likelihood
 from practicum.learning.micro_batches import micro_batches
 from practicum.learning.samples import Sample
 from practicum.policy import flex
 from practicum.policy.model import use_tree_attention
 from practicum.policy.tree import Branch, Outline, PrefixTree
-from tests.support import FAMILIES, flat_logprobs, make_model, tree_logprobs
+from tests.support import FAMILIES, OTHER_FAMILIES, flat_logprobs, make_model, tree_logprobs
 
 SIZES = st.sampled_from([16, 60, 130])
 
@@ -35,7 +36,7 @@ def branching_samples():
 
 
 def twins(family):
-    config_class, options = FAMILIES[family]
+    config_class, options = (FAMILIES | OTHER_FAMILIES)[family]
     flat = make_model(100, config_class, **options).eval()
     use_tree_attention(tree := copy.deepcopy(flat))
     return flat, tree
@@ -65,6 +66,23 @@ def test_tree_log_probabilities_and_gradients_equal_one_sequence_at_a_time(famil
     expected = torch.cat([flat_logprobs(flat, sample, 0.7) for sample in samples])
     torch.testing.assert_close(tree_logprobs(tree, samples, 0.7), expected, atol=1e-4, rtol=0)
     assert_exact(flat, tree, samples, max_tokens)
+
+
+@pytest.mark.parametrize("family", OTHER_FAMILIES)
+def test_the_gradient_is_exact_for_other_designs_of_model(family):
+    assert_exact(*twins(family), branching_samples(), 100)
+
+
+@pytest.mark.slow
+def test_the_gpus_compiled_parts_are_exact_when_compiled_for_the_cpu(monkeypatch):
+    monkeypatch.setattr("practicum.learning.gradient.training_layers", lambda model, dtype: compiled_layers(model))
+    (flat, tree), samples = twins("sliding window"), branching_samples()
+    assert_exact(flat, tree, samples, 200)
+    monkeypatch.setattr("practicum.policy.attention.Blocks", flex.Flex)
+    for some in (samples, samples[:9]):
+        with torch.no_grad():  # FlexAttention has no backward pass on a CPU
+            expected = torch.cat([flat_logprobs(flat, sample) for sample in some])
+            torch.testing.assert_close(tree_logprobs(tree, some), expected, atol=1e-4, rtol=0)
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(2, 3), st.integers(2, 40)), min_size=1, max_size=4), min_size=1), SIZES)

@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -10,9 +11,10 @@ from practicum.policy.model import load_policy, use_tree_attention
 from practicum.rollout.draws import draw
 from practicum.rollout.sampler import Request, TreeSampler
 from practicum.settings import Limits
-from tests.support import FAMILIES, flat_logprobs, make_model, problem, tree_logprobs
+from tests.support import FAMILIES, OTHER_FAMILIES, flat_logprobs, make_model, problem, tree_logprobs
 
 HEADER = list(range(10, 170))
+REPLAYED = {"replay": True, "cached_tokens": 2000}  # as on a GPU, short of recording graphs
 
 
 def dialogue(seed, temperature, turns=3, max_tokens=12):
@@ -44,14 +46,17 @@ def test_pitfall_8_sampler_learner_and_stock_model_agree(policy, stock_model, te
         torch.testing.assert_close(torch.tensor(sample.sampled_logprobs), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("limits", [{}, {"replay": True}, {"pass_tokens": 24, "cached_tokens": 400}], ids=str)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "limits"),
+    [*product(FAMILIES, [{}, REPLAYED, {"pass_tokens": 24, "cached_tokens": 400}]), *product(OTHER_FAMILIES, [{}])],
+    ids=str,
+)
 def test_sampling_is_exact_for_each_family_with_and_without_a_shared_header(policy, family, limits):
     def unshared(seed):
         reply = yield Request([seed + 2], 30, 1, seed)
         return Sample([seed + 2, *reply.tokens], list(range(1, len(reply.tokens) + 1)), reply.logprobs)
 
-    config_class, options = FAMILIES[family]
+    config_class, options = (FAMILIES | OTHER_FAMILIES)[family]
     flat = make_model(500, config_class, **options).eval()
     policy.model = copy.deepcopy(flat)
     use_tree_attention(policy.model)
