@@ -3,7 +3,7 @@ PYTHON ?= python3
 IN_VENV := PATH="$(CURDIR)/.venv/bin:$$PATH"
 READY := .venv/.installed
 
-.PHONY: run test test-full soak lint install lock
+.PHONY: run test test-full soak bench lint install lock
 
 run: $(READY)
 	@$(IN_VENV) dvc repro
@@ -16,6 +16,10 @@ test-full: $(READY)
 
 soak: $(READY)
 	@$(IN_VENV) python -m tests.soak
+
+bench: $(READY)
+	@for name in rl_step rl_step_unshared sft sampling curation overhead scale gpu; do \
+		echo "$$name"; $(IN_VENV) python -m benchmarks.$$name || exit 1; done
 
 lint: $(READY)
 	.venv/bin/ruff check .

@@ -1,3 +1,12 @@
-"""Practicum against its peers. Run one with `python -m benchmarks.NAME`."""
+"""Practicum against its peers. Run one with `python -m benchmarks.NAME`, or all with `make bench`."""
 
-import practicum  # noqa: F401  Turns telemetry off before a peer is imported.
+from collections.abc import Callable
+
+import typer
+
+from practicum.errors import plain_errors  # Importing the library also turns telemetry off, before any peer loads.
+
+
+def run(main: Callable[..., None]) -> None:
+    with plain_errors():
+        typer.run(main)

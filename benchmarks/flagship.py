@@ -12,10 +12,14 @@ from practicum.storage import read_problems
 POLICY = layout.MODELS / "sft"
 
 
+def dvc(*arguments: str, folder: Path = Path()) -> None:
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["dvc", *arguments], cwd=folder, env=os.environ | {"PATH": path}, stdout=sys.stderr, check=True)
+
+
 def ensure_policy() -> None:
     if not POLICY.exists():
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        subprocess.run(["dvc", "repro", "sft"], env=os.environ | {"PATH": path}, stdout=sys.stderr, check=True)
+        dvc("repro", "sft")
 
 
 def held_out_problems(count: int) -> list[Problem]:

@@ -1,0 +1,88 @@
+"""Greedy multi-turn evaluation episodes, sampled here, by transformers' `generate` and by a vLLM server."""
+
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import torch
+import typer
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks import floor, run
+from benchmarks.flagship import POLICY, ensure_policy, held_out_problems
+from benchmarks.harness import ReusePeer, compare, medians, timed
+from benchmarks.peer_samplers import GenerateSampler, ServerSampler, vllm_python, vllm_server
+from benchmarks.tables import Measurement
+from practicum.learning.samples import samples_of
+from practicum.policy.chat import Chat
+from practicum.policy.hardware import best_device, budget_for, compute_dtype, keep_freed_memory
+from practicum.policy.model import Policy
+from practicum.records import Episode
+from practicum.rollout.episodes import Rollouts
+from practicum.settings import Settings, load_settings
+from tasks.agent import load_agent, open_environment
+
+
+def evaluate(settings: Settings, agent: Rollouts, count: int) -> tuple[dict[str, float], list[Episode]]:
+    problems, measured = sorted(held_out_problems(count), key=lambda problem: problem.question), dict[str, float]()
+    with open_environment(settings) as agent.environment, timed(measured):
+        episodes = list(agent.sample(problems, settings.evaluate))
+    return measured | {
+        "reward": fmean(episode.reward for episode in episodes),
+        "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
+        "model_calls": sum(len(episode.calls) for episode in episodes),
+    }, episodes
+
+
+def ours(settings: Settings, count: int, repeats: int) -> Measurement:
+    agent = load_agent(settings, POLICY, open_environment(settings))
+    runs = [evaluate(settings, agent, count) for _ in range(repeats)]
+    samples = [sample for episode in runs[0][1] for sample in samples_of(episode)]
+    least = floor.sampling_floor(agent.policy.model, agent.policy.dtype, samples)
+    work = {"distinct_tokens": floor.distinct_tokens(samples), "floor_seconds": least}
+    return medians(measured for measured, _ in runs) | work | floor.rates(agent.policy.dtype)
+
+
+def transformers(settings: Settings, count: int, attention: str, batch: int) -> Measurement:
+    keep_freed_memory()
+    policy = _stock_policy(settings, best_device(), attention)
+    agent = Rollouts(policy, open_environment(settings), GenerateSampler(policy.model, policy.chat.end_of_turn, batch))
+    return evaluate(settings, agent, count)[0] | {"attention": attention, "batch": batch}
+
+
+def vllm(settings: Settings, count: int, python: Path) -> Measurement:
+    policy, concurrent = _stock_policy(settings, torch.device("meta"), "sdpa"), settings.compute.concurrent_episodes
+    with vllm_server(python, POLICY, policy.dtype, concurrent) as client:
+        client.post("/v1/completions", json={"prompt": "Warm up", "max_tokens": 8}).raise_for_status()
+        agent = Rollouts(policy, open_environment(settings), ServerSampler(client, policy.chat.end_of_turn, concurrent))
+        return evaluate(settings, agent, count)[0] | {"batch": concurrent}
+
+
+def _stock_policy(settings: Settings, device: torch.device, attention: str) -> Policy:
+    dtype = compute_dtype(settings.compute.precision, best_device())
+    model: Any = AutoModelForCausalLM.from_pretrained(POLICY, attn_implementation=attention, dtype=dtype)
+    chat = Chat(AutoTokenizer.from_pretrained(POLICY), open_environment(settings).tools)
+    return Policy(model.to(device), chat, dtype, budget_for(model, dtype))
+
+
+def main(
+    problems: int = 130,
+    repeats: int = 3,
+    peer_attention: str = "sdpa",
+    peer_batch: int = 16,
+    vllm_environment: Annotated[Path | None, typer.Option(help="A virtual environment that holds vLLM.")] = None,
+    reuse_peer: ReusePeer = False,
+) -> None:
+    settings = load_settings()
+    ensure_policy()
+    python = vllm_environment / "bin" / "python" if vllm_environment else vllm_python()
+    peers: dict[str, Any] = {
+        "vLLM": partial(vllm, settings, problems, python),
+        "transformers": partial(transformers, settings, problems, peer_attention, peer_batch),
+    }
+    compare("sampling", partial(ours, settings, problems, repeats), peers, reuse_peer)
+
+
+if __name__ == "__main__":
+    run(main)
