@@ -13,7 +13,7 @@ from tests.support import DONE, ROOT, TURNS, problem, says
 
 _WITHOUT_THE_STACK = """
 import runpy, sys
-sys.modules |= dict.fromkeys("deepspeed duckdb dvc jsonschema mlflow prefect psutil pyarrow pydantic xxhash".split())
+sys.modules |= dict.fromkeys("deepspeed duckdb dvc jsonschema mlflow prefect psutil pyarrow xxhash".split())
 runpy.run_module("benchmarks.gpu", run_name="__main__")
 """
 

@@ -87,12 +87,13 @@ class PaddedSteps:
         if window not in self._hidden:
             self._hidden[window] = ~(self._real & (self._back < window) if window else self._real)[:, None, None]
         (keys, values), rows = states, query.unflatten(1, (states[0].shape[1], -1)) * scale
+        own = self._table[:, None], torch.arange(keys.shape[1], device=keys.device)[:, None]  # [paths, kv_heads, depth]
         of_header = torch.einsum("pgrw,kgw->pgrk", rows, keys[self._header])
-        of_table = torch.einsum("pgrw,pkgw->pgrk", rows, keys[self._table])
+        of_table = rows @ keys[own].mT
         scores = torch.cat([of_header, of_table], 3).masked_fill_(self._hidden[window], -torch.inf)
         of_header, of_table = scores.softmax(3).tensor_split([len(self._header)], 3)
         output = torch.einsum("pgrk,kgw->pgrw", of_header, values[self._header])
-        return (output + torch.einsum("pgrk,pkgw->pgrw", of_table, values[self._table])).flatten(1, 2)
+        return (output + of_table @ values[own]).flatten(1, 2)
 
 
 def padded(paths: Sequence[Sequence[int]], depth: int) -> np.ndarray:
