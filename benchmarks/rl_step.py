@@ -58,7 +58,7 @@ def trl(settings: Settings, count: int, peer: TrlSettings, continuous: bool) -> 
 def main(
     problems: int = 8,
     repeats: int = 3,
-    peer_attention: str = "eager",
+    peer_attention: str | None = None,
     peer_micro_batch: int = 2,
     peer_continuous: bool = False,
     reuse_peer: ReusePeer = False,

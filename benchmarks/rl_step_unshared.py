@@ -65,7 +65,7 @@ def main(
     data: Annotated[Path, typer.Option(envvar="GSM8K")] = Path("../shared/data/gsm8k/train.jsonl"),
     problems: int = 8,
     repeats: int = 3,
-    peer_attention: str = "eager",
+    peer_attention: str | None = None,
     peer_micro_batch: int = 2,
     peer_continuous: bool = False,
     reuse_peer: ReusePeer = False,

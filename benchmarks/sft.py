@@ -75,7 +75,7 @@ def _losses(steps: list[dict[str, float]]) -> dict[str, float]:
 def main(
     episodes: int | None = None,
     repeats: int = 3,
-    peer_attention: str = "sdpa",
+    peer_attention: str | None = None,
     peer_micro_batch: int = 2,
     peer_padding_free: bool = False,
     reuse_peer: ReusePeer = False,

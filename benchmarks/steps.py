@@ -55,11 +55,17 @@ def converse(sampler: Sampler, prompts: dict[str, list[list[int]]], max_tokens: 
     return list(sampler.run(dialogue(name, seed_of(seed, name, at)) for name in prompts for at in range(ROLLOUTS)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrlSettings:
-    attention: str
+    attention: str | None  # None is the quicker one for the precision
     micro_batch: int
     precision: str
+
+    def __post_init__(self) -> None:
+        self.precision = "bf16" if compute_dtype(self.precision, best_device()) == torch.bfloat16 else "fp32"
+        self.attention = self.attention or (
+            "eager" if (self.precision, best_device().type) == ("bf16", "cpu") else "sdpa"
+        )
 
     def arguments(self, folder: str, batch: int) -> dict[str, Any]:
         """Those that GRPO and SFT have in common."""
@@ -68,7 +74,7 @@ class TrlSettings:
             "output_dir": folder,
             "per_device_train_batch_size": self.micro_batch,
             "gradient_accumulation_steps": batch // self.micro_batch,
-            "bf16": compute_dtype(self.precision, best_device()) == torch.bfloat16,
+            "bf16": self.precision == "bf16",
             "use_cpu": best_device().type == "cpu",
             "activation_checkpointing": False,
             "logging_steps": 1,
