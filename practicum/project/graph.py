@@ -8,7 +8,7 @@ from typing import Any
 from dvc.dependency import ParamsDependency
 from dvc.fs import MemoryFileSystem, localfs
 from dvc.repo import Repo
-from dvc.scm import SCMError
+from dvc.scm import NoSCMError
 from dvc_data.hashfile.build import build
 from dvc_data.hashfile.db import HashFileDB
 
@@ -51,8 +51,9 @@ def run_file_behind(output: Path) -> Path | None:
 
 def git_commit() -> str:
     try:
-        return str(Repo().scm.get_rev())
-    except SCMError:  # no commit yet, or no git
+        scm = Repo().scm
+        return "" if scm.no_commits else str(scm.get_rev())
+    except NoSCMError:
         return ""
 
 
