@@ -70,6 +70,7 @@ def curate(episodes: Path, problems: Path, config: Curate, folder: Path) -> dict
     with duckdb.connect(
         config={"autoinstall_known_extensions": False, "arrow_lossless_conversion": True}
     ) as connection:
+        connection.execute("set enable_progress_bar = false")
         for name, path in {"episodes": episodes, "problems": problems}.items():
             check_format(path)
             connection.read_parquet(str(path), file_row_number=True).create_view(name)
