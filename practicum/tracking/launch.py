@@ -37,6 +37,7 @@ def flow_version(name: str) -> str:
 
 def launch(flow: Flow[..., Any], **parameters: Any) -> None:
     gc.freeze()  # what was imported is then not searched for garbage, now or at exit
+    gc.set_threshold(100_000)
     with plain_errors(), prefect_server():
         attempt = this_attempt()
         flow.fn = _exiting_soon_after(flow.fn)
@@ -90,6 +91,8 @@ def prefect_server() -> Iterator[None]:
                     if error := client.api_healthcheck():
                         raise error
             else:
+                if not os.environ.get("MLFLOW_TRACKING_URI"):
+                    Store()  # the first time, this makes its tables while the server starts on another core
                 httpx.get(f"{get_current_settings().api.url}/health", timeout=_START_SECONDS, trust_env=False)
             yield
         except httpx.HTTPError as error:

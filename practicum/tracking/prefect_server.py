@@ -51,7 +51,7 @@ def local_server_url() -> str:
 def _serve(descriptor: int, owner: int, note: Path) -> None:
     import uvicorn
 
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
 
     def create_app() -> object:
         from prefect.server.api.server import create_app
