@@ -70,9 +70,7 @@ class Steps:
 
     def __init__(self, branches: Sequence[Growth], header: list[int]) -> None:
         each = [(branch, len(branch.path) - back) for branch in branches for back in range(branch.new, 0, -1)]
-        self.rows = [
-            (branch.tokens[depth], depth, branch.path[depth]) for branch, depth in each
-        ]  # token, position, node
+        self.rows = [(branch.tokens[at], at, branch.path[at]) for branch, at in each]  # token, position, node
         self.paths = [branch.path[len(header) : depth + 1] for branch, depth in each]
 
 

@@ -27,8 +27,7 @@ class Flex:
             self._masks[window] = block_mask(self._outline, window, query.device)
         inputs = query, torch.cat(tuple(states[::2])), torch.cat(tuple(states[1::2]))
         heads_first = (each.to(states[-1].dtype).transpose(0, 1)[None] for each in inputs)
-        with torch.autocast(query.device.type, enabled=False):
-            output = kernel()(*heads_first, block_mask=self._masks[window], scale=scale, enable_gqa=True)
+        output = kernel()(*heads_first, block_mask=self._masks[window], scale=scale, enable_gqa=True)
         return output[0].transpose(0, 1)
 
 
