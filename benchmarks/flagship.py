@@ -12,9 +12,9 @@ from practicum.storage import read_problems
 POLICY = layout.MODELS / "sft"
 
 
-def dvc(*arguments: str, folder: Path = Path()) -> None:
+def dvc(*arguments: str) -> None:
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["dvc", *arguments], cwd=folder, env=os.environ | {"PATH": path}, stdout=sys.stderr, check=True)
+    subprocess.run(["dvc", *arguments], env=os.environ | {"PATH": path}, stdout=sys.stderr, check=True)
 
 
 def ensure_policy() -> None:

@@ -66,10 +66,11 @@ def now() -> float:
     return time.perf_counter()
 
 
-def _best_seconds(work: Callable[[], object]) -> float:
-    def once() -> float:
-        started = now()
-        work()
-        return now() - started
+def seconds_of(work: Callable[[], object]) -> float:
+    started = now()
+    work()
+    return now() - started
 
-    return min(once() for _ in range(20))
+
+def _best_seconds(work: Callable[[], object]) -> float:
+    return min(seconds_of(work) for _ in range(20))

@@ -86,13 +86,8 @@ def check(stock: Any, policy: Policy, samples: list[Sample]) -> Measurement:
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    def once() -> float:
-        started = floor.now()
-        work()
-        return floor.now() - started
-
-    once()  # compiles
-    return statistics.median(once() for _ in range(repeats))
+    work()  # compiles
+    return statistics.median(floor.seconds_of(work) for _ in range(repeats))
 
 
 def update(policy: Policy, samples: list[Sample], repeats: int, peak: float) -> Measurement:

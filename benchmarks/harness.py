@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -44,16 +45,12 @@ def compare(
 def measure(side: Side) -> Measurement:
     """Adds the peak of the resident memory of its process and of all that it starts."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        process, peak = psutil.Process(pool.submit(_process_id).result()), 0
+        process, peak = psutil.Process(pool.submit(os.getpid).result()), 0
         future = pool.submit(side)
         while wait([future], 0.25).not_done:
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
         return future.result() | {"peak_gb": peak / 1e9}
-
-
-def _process_id() -> int:
-    return psutil.Process().pid
 
 
 def medians(runs: Iterable[dict[str, float]]) -> Measurement:

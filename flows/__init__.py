@@ -10,6 +10,5 @@ if not (find_spec("prefect") and find_spec("dvc")):
 from practicum.tracking.owner import end_with_owner  # Importing the library also turns telemetry off.
 
 end_with_owner()
-gc.set_threshold(
-    10_000_000
-)  # at the default, collections take a quarter of the time of the imports; `launch` lowers it
+# At the default, collections take a quarter of the time of the imports. `launch` lowers it again.
+gc.set_threshold(10_000_000)

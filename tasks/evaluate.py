@@ -27,8 +27,9 @@ def evaluate_model(settings: Settings, model: str, run: StageRun) -> None:
 
 def greedy_episodes(settings: Settings, dvc_hash: str, run: StageRun) -> list[Episode]:
     """Those that an evaluation stage played with this model, on today's data, settings and code. There may be none."""
+    identity = _identity(settings, dvc_hash, run)
     for file in sorted(layout.EVALUATION.glob("*/model.json")):
-        if read_json(file) == _identity(settings, dvc_hash, run):
+        if read_json(file) == identity:
             return read_episodes(file.with_name("greedy.parquet"))
     return []
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from practicum.policy.layouts import Forward, by_columns, linear_layers, product, replaced_forwards
+from practicum.policy.layouts import embedding_forwards, linear_layers, product, replaced_forwards
 
 
 def training_layers(model: Any, dtype: torch.dtype) -> AbstractContextManager[None]:
@@ -30,12 +30,10 @@ def _compiled(forward: Callable[..., torch.Tensor]) -> Callable[..., torch.Tenso
 
 @contextmanager
 def _gradients_in_place(model: Any, dtype: torch.dtype) -> Iterator[None]:
-    forwards: dict[torch.nn.Module, Forward] = {
-        layer: partial(_forward, layer, layer.weight.detach().to(dtype)) for layer in linear_layers(model)
-    }
+    forwards = embedding_forwards(model, dtype)
+    for layer in linear_layers(model):
+        forwards[layer] = partial(_forward, layer, layer.weight.detach().to(dtype))
     embedding = model.get_input_embeddings()
-    if dtype == torch.float32:
-        forwards[embedding] = partial(by_columns, embedding)
     if embedding.weight.grad is None:
         embedding.weight.grad = torch.zeros_like(embedding.weight)
     embedding.sparse = True  # only the rows that were looked up are then added

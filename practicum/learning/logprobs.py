@@ -16,9 +16,8 @@ def token_logprobs(logits: torch.Tensor, rows: torch.Tensor, tokens: torch.Tenso
 class _TokenLogprobs(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, logits: torch.Tensor, rows: torch.Tensor, tokens: torch.Tensor, heat: float) -> Any:
-        log_sums = torch.stack([(logits[:, chunk].float() / heat).logsumexp(1) for chunk in _chunks(logits)]).logsumexp(
-            0
-        )
+        of_chunks = [(logits[:, chunk].float() / heat).logsumexp(1) for chunk in _chunks(logits)]
+        log_sums = torch.stack(of_chunks).logsumexp(0)
         context.heat = heat
         context.save_for_backward(logits, rows, tokens, log_sums)
         return logits[rows, tokens].float() / heat - log_sums[rows]

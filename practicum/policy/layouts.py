@@ -32,9 +32,12 @@ def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | Non
     return result.t().view(*inputs.shape[:-1], len(weight))
 
 
-def by_columns(embedding: torch.nn.Module, tokens: torch.Tensor) -> torch.Tensor:
+def embedding_forwards(model: Any, dtype: torch.dtype) -> dict[torch.nn.Module, Forward]:
     """Starts the residual stream in the layout of the products that are added to it."""
-    return type(embedding).forward(embedding, tokens).mT.contiguous().mT
+    if dtype != torch.float32 or model.device.type != "cpu":
+        return {}
+    embedding = model.get_input_embeddings()
+    return {embedding: lambda tokens: type(embedding).forward(embedding, tokens).mT.contiguous().mT}
 
 
 def linear_layers(model: torch.nn.Module) -> list[torch.nn.Linear]:
@@ -55,10 +58,7 @@ def replaced_forwards(forwards: Mapping[torch.nn.Module, Forward]) -> Iterator[N
 def inference_forwards(model: Any, dtype: torch.dtype) -> dict[torch.nn.Module, Forward]:
     """They hold the weights as they are now, converted once."""
     packs = dtype == torch.bfloat16 and platform.machine() == "x86_64" and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    forwards: dict[torch.nn.Module, Forward] = {}
-    if dtype == torch.float32 and model.device.type == "cpu":
-        embedding = model.get_input_embeddings()
-        forwards[embedding] = partial(by_columns, embedding)
+    forwards = embedding_forwards(model, dtype)
     for layer in linear_layers(model):
         weight, bias = layer.weight.detach().to(dtype), None if layer.bias is None else layer.bias.detach().to(dtype)
         if packs and weight.is_cpu:
