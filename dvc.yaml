@@ -1,5 +1,6 @@
 # The graph. Each stage after `prepare` runs one Prefect flow of flows/.
-# data/code/* hash the code that each stage uses. reports/runs/* name the Prefect and MLflow runs behind its outputs.
+# data/code/* hash the code that each stage uses, and the notes, questions or logs that it reads.
+# reports/runs/* name the Prefect and MLflow runs behind its outputs.
 stages:
   prepare:
     cmd: python -m flows.prepare
@@ -9,13 +10,13 @@ stages:
   synthesize:
     cmd: python -m flows.synthesize
     deps: [data/code/synthesize, "${data.path}", data/rounds]
-    params: [seed, environment, synthesize, flywheel.round]
+    params: [seed, environment, teacher, synthesize, flywheel.round]
     outs: [data/database, data/problems, reports/data_docs/problems, reports/runs/synthesize.json]
 
   collect:
     cmd: python -m flows.collect
     deps: [data/code/collect, data/database, data/problems, data/rounds, models/base]
-    params: [seed, compute, environment, collect, flywheel.round]
+    params: [seed, compute, environment, teacher, collect, flywheel.round]
     outs: [data/collected, reports/runs/collect.json]
 
   curate:
@@ -61,7 +62,7 @@ stages:
   report:
     cmd: python -m flows.report
     deps: [data/code/report, data/problems, data/curated, reports/training, reports/evaluation]
-    params: [model, rl]
+    params: [model, rl, promote.name]
     outs: [models/final, reports/metrics.json, reports/plots, reports/index.html, reports/runs/report.json]
 
   promote:

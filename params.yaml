@@ -2,7 +2,12 @@
 seed: 0
 
 data:
-  path: data/nycflights13  # the example data; or your CSV or Parquet folder, DuckDB file or SQLite file
+  path: data/nycflights13
+  postgres: null
+  notes: null
+  questions: null
+  train_questions: null
+  logs: []
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -18,12 +23,18 @@ environment:
   query_memory_mb: 1024
   max_rows: 1000
   preview_rows: 2
+  schema_characters: 4000
+  joins: implied
+  names: held
+
+teacher: null
 
 synthesize:
   train: 2200
   validation: 130
   test: 312
   novel_share: 0.125
+  only: []
 
 collect:
   references: 416
@@ -36,10 +47,16 @@ collect:
 curate:
   max_episode_tokens: 256
   max_category_ratio: 1.5
+  near_duplicate: 0.9
+  min_turns: 1
+  behaviours: []
 
 sft:
   epochs: 1
   batch_episodes: 8
+  closing_share: 0.2
+  long_turns: 4
+  long_repeats: 1
   learning_rate: 3.0e-4
   round_learning_rate: 1.0e-4
   warmup_share: 0.05

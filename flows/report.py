@@ -13,7 +13,7 @@ def report_flow() -> None:
     settings = load_settings()
     with stage_run("report") as run:
         report = write_report(settings, run)
-        export_final(settings, report.best, run)
+        export_final(settings, report, run)
     show_results(report)
 
 

@@ -1,17 +1,23 @@
 """The `practicum` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import gc as collector
+import json
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from practicum.errors import PracticumError, plain_errors, without_passwords
 from practicum.settings import change_settings, load_settings
+
+if TYPE_CHECKING:
+    from practicum.serving.champion import Champion
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _PREFECT_PORT = 4200
@@ -34,6 +40,121 @@ def _plain_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise typer.BadParameter("use up to 64 letters, digits, dots, dashes and underscores")
     return name
+
+
+def _file(help: str) -> Any:
+    return Option(exists=True, dir_okay=False, help=help)
+
+
+_Version = Annotated[int | None, Option(help="Use this registered version instead of the champion.")]
+_Live = Annotated[bool, Option("--live", help="Query the PostgreSQL server instead of its snapshot.")]
+_Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    data: Annotated[str, Option(help="Data files, a database, a folder of either, or a postgresql:// address.")],
+    questions: Annotated[Path | None, _file("Your questions with SQL or answers, to score and never train on.")] = None,
+    train_questions: Annotated[Path | None, _file("Your questions to learn from.")] = None,
+    notes: Annotated[Path | None, _file("Joins, descriptions, terms and exclusions.")] = None,
+    sample_rows: Annotated[int | None, Option(min=100, help="PostgreSQL: sample larger tables to this size.")] = None,
+    recipe: Annotated[str, Option(help="demonstrations, or reinforcement.")] = "demonstrations",
+) -> None:
+    """Make a project for your data, and show what was found in it."""
+    from practicum.operations.init import NewProject
+
+    with plain_errors():
+        NewProject(folder, data, notes, questions, train_questions, sample_rows, recipe).create()
+
+
+@app.command()
+def upgrade() -> None:
+    """Replace the project's unedited template files with this version's, and show how the edited ones differ."""
+    from practicum.project import template
+
+    with _in_project():
+        typer.echo("\n".join(template.upgrade()) or "The project is up to date.")
+
+
+@app.command()
+def snapshot() -> None:
+    """Copy the PostgreSQL data again. The next `dvc repro` retrains if it has changed."""
+    from practicum.project.inputs import fetch_source
+
+    with _in_project():
+        if not (data := load_settings().data).postgres:
+            raise PracticumError("data.postgres is null. Other sources are read as they are at each run.")
+        fetch_source(data, refresh=True)
+
+
+@app.command("import")
+def import_logs(paths: Annotated[list[Path], Argument(exists=True, help="Log files, or folders of them.")]) -> None:
+    """Check agent logs (OpenAI, Anthropic, ShareGPT, Hermes or ReAct), and add them to data.logs."""
+    from practicum.intake.logs import read_logs
+    from practicum.serving.text import printable
+
+    with _in_project():
+        found, known = read_logs(paths), load_settings().data.logs
+        change_settings({"data.logs": [str(path) for path in dict.fromkeys([*known, *paths])]})
+    for place, reason in found.set_aside.items():
+        typer.echo(printable(f"Set aside {place}: {reason}."))
+    calls = sum(len(message.get("tool_calls", [])) for log in found.logs.values() for message in log.messages)
+    typer.echo(f"{len(found.logs)} logs with {calls} tool calls. The next `dvc repro` curates them and trains on them.")
+
+
+@app.command()
+def query(
+    sql: Annotated[str, Argument(help="On problems, questions, episodes, curated, dropped and evaluations.")],
+    as_json: _Json = False,
+) -> None:
+    """Explore the project's problems and episodes with DuckDB's SQL."""
+    from practicum.operations.explore import explore
+    from practicum.serving.text import SHOWN_ROWS, table_text
+
+    with _in_project():
+        columns, rows = explore(sql, None if as_json else SHOWN_ROWS + 1)
+    if as_json:
+        typer.echo("\n".join(json.dumps(dict(zip(columns, row, strict=True)), default=str) for row in rows))
+    else:
+        typer.echo(table_text(columns, rows[:SHOWN_ROWS], more=len(rows) > SHOWN_ROWS))
+
+
+@app.command()
+def ask(
+    question: str,
+    database: Annotated[str | None, Option(help="Which one, in a project that has several.")] = None,
+    live: _Live = False,
+    version: _Version = None,
+    as_json: _Json = False,
+) -> None:
+    """Ask the champion. The exit status is 3 if it has no answer."""
+    with _in_project():
+        from practicum.serving.text import answer_text
+
+        with _champion(version, live) as champion:
+            answer = champion.submit(question, database)[1].result()
+    typer.echo(json.dumps(asdict(answer)) if as_json else answer_text(answer, steps=True))
+    raise typer.Exit(3 if answer.no_answer else 0)
+
+
+@app.command()
+def serve(port: Annotated[int, Option(min=1, max=65535)] = 8000, live: _Live = False, version: _Version = None) -> None:
+    """Serve the champion on loopback: an OpenAI-compatible endpoint, and a page to ask on."""
+    with _in_project(), _champion(version, live) as champion:
+        from practicum.serving import server
+
+        server.serve(champion, port)
+
+
+def _champion(version: int | None, live: bool) -> "Champion":
+    collector.disable()  # collections take a quarter of the time of these imports
+    from practicum.serving.champion import Champion
+
+    champion = Champion(version, live)
+    collector.freeze()
+    collector.enable()
+    return champion
 
 
 @app.command()

@@ -12,6 +12,7 @@ from practicum.errors import naming_full_disk
 from practicum.hashing import digest
 
 FINISHED = "finished"  # the file that marks a folder's work as done
+CARD = "README.md"
 
 
 @contextmanager
@@ -61,5 +62,5 @@ def file_hash(file: Path) -> str:
 
 
 def folder_hash(folder: Path, of_file: Callable[[Path], str] = file_hash) -> str:
-    """Covers the files directly in the folder."""
-    return digest({file.name: of_file(file) for file in folder.iterdir() if file.is_file()})
+    """Covers the files directly in the folder, except a model card, which describes them."""
+    return digest({file.name: of_file(file) for file in folder.iterdir() if file.is_file() and file.name != CARD})

@@ -1,9 +1,11 @@
 """A registered version as an `mlflow.pyfunc` model. Stored versions name this module, so it must not move."""
 
+import copy
 import json
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,21 +13,29 @@ from typing import Any
 import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.pyfunc import save_model
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec
+from mlflow.types import Schema as Columns
 
 from practicum import settings
-from practicum.environments.base import Environment, Session, ToolResult
-from practicum.environments.sql.environment import SqlEnvironment
-from practicum.environments.sql.schema import Database
+from practicum.answering import answering, problem_for
+from practicum.environments.base import Session, ToolResult
+from practicum.environments.sql.completion import Ambiguous, complete
+from practicum.environments.sql.environment import TOOLS, SqlEnvironment
+from practicum.environments.sql.names import Names
+from practicum.environments.sql.prompt import Prompter
+from practicum.environments.sql.schema import Database, Schema
+from practicum.environments.sql.values import ValueIndex
 from practicum.errors import PracticumError
 from practicum.files import folder_hash
 from practicum.policy.model import load_policy
-from practicum.records import Episode, Message, Problem, Tool
+from practicum.records import Message, Problem
 from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import TreeSampler
+from practicum.rollout.sampler import Sampler, TreeSampler
 from practicum.storage import FORMAT_VERSION, read_json, write_json
 
-_REQUIREMENTS = "duckdb jinja2 jsonschema mlflow psutil pyarrow pydantic rich ruamel.yaml torch transformers"
+_REQUIREMENTS = (
+    "duckdb jinja2 jsonschema mlflow psutil pyarrow pydantic rapidfuzz rich ruamel.yaml sqlglot torch transformers"
+)
 
 
 def package_agent(environment: SqlEnvironment, config: settings.Settings, weights: str, folder: Path) -> None:
@@ -33,13 +43,12 @@ def package_agent(environment: SqlEnvironment, config: settings.Settings, weight
     agent = {
         "format": FORMAT_VERSION,
         "weights": weights,
-        "prompt": environment.instructions,
         "tools": environment.tools,
-        "schema": environment.schema.model_dump(mode="json"),
+        "schemas": {name: desk.schema.model_dump(mode="json") for name, desk in environment.desks.items()},
     } | config.model_dump(include={"compute", "environment", "evaluate"})
     signature = ModelSignature(
-        Schema([ColSpec("string")]),
-        Schema([ColSpec("string", name, required=False) for name in ("query", "rows")]),
+        Columns([ColSpec("string")]),
+        Columns([ColSpec("string", name, required=False) for name in ("query", "rows")]),
         ParamSchema([ParamSpec("database", "string", "")]),
     )
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # asks for an example
@@ -68,45 +77,56 @@ class Agent:
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """A query for each question. Given a `database`, the agent runs and repairs it, and `rows` is its result."""
         questions, details = model_input.iloc[:, 0].tolist(), self.details
+        sampler = TreeSampler(self._policy, details["compute"]["concurrent_episodes"])
+        limits = settings.Environment(**details["environment"])
+        schemas = [Schema(**schema) for schema in details["schemas"].values()]
         if not (database := (params or {}).get("database")):
-            episodes = self._play(questions, _Unanswered(details["prompt"], details["tools"]), max_turns=1)
-            return pd.DataFrame({"query": [next(iter(_queries(episode)), None) for episode in episodes], "rows": None})
+            if len(schemas) > 1:
+                raise PracticumError("This version knows several databases. Set `database` to data/database/NAME.")
+            return pd.DataFrame({"query": self._unrun(questions, schemas[0], limits, sampler), "rows": None})
         if not Database(Path(database)).schema_file.exists():
             raise PracticumError(f"{database} is not a snapshot. Name a project's data/database folder.")
-        with SqlEnvironment(Database(Path(database)), settings.Environment(**details["environment"])) as environment:
-            if environment.instructions != details["prompt"]:
+        with SqlEnvironment(Path(database), limits) as environment:
+            if _names(environment.desks[""].schema) not in map(_names, schemas):
                 raise PracticumError(f"The tables in {database} are not those that this version was trained on.")
-            answers = []
-            for episode in self._play(questions, environment, details["evaluate"]["max_turns"]):
-                results = ((query, environment.sandbox.run(query)) for query in reversed(_queries(episode)))
-                query, result = next(((query, result) for query, result in results if not result.error), (None, None))
-                whole = result and not result.truncated
-                answers.append({"query": query, "rows": json.dumps(result.rows) if result and whole else None})
-        return pd.DataFrame(answers, columns=["query", "rows"])
+            rollouts, turns = Rollouts(self._policy, environment, sampler), settings.Evaluate(**details["evaluate"])
+            problems = {question: problem_for(question, None, environment) for question in questions}
+            dialogues = (answering(problem, rollouts, environment, turns) for problem in problems.values())
+            answers = {answer.question: answer for answer in sampler.run(dialogues)}
+        found = (answers[problems[question].question] for question in questions)
+        rows = [(a.query, json.dumps(a.rows) if a.query and not a.truncated else None) for a in found]
+        return pd.DataFrame(rows, columns=["query", "rows"])
 
-    def _play(self, questions: Sequence[str], environment: Environment, max_turns: int) -> list[Episode]:
-        reference = {"sql": "select null", "ordered": False}
-        problems = [Problem(str(n), "sql", text, reference, "", "", "") for n, text in enumerate(questions)]
-        limits = settings.Limits(max_turns=max_turns, max_tokens=self.details["evaluate"]["max_tokens"])
-        sampler = TreeSampler(self._policy, self.details["compute"]["concurrent_episodes"])
-        episodes = Rollouts(self._policy, environment, sampler).sample(problems, limits)
-        return sorted(episodes, key=lambda episode: int(episode.problem_id))
+    def _unrun(self, questions: Sequence[str], schema: Schema, limits: settings.Environment, sampler: Sampler) -> list:
+        """The first query for each, with no data to look values up in."""
+        environment = _WithoutData(Prompter(schema, ValueIndex(schema, []), limits.schema_characters))
+        environment.allows = Names(schema).allow if limits.names == "held" else None
+        problems = [Problem(str(number), "sql", text, {}, "", "", "") for number, text in enumerate(questions)]
+        one_turn = settings.Limits(max_turns=1, max_tokens=self.details["evaluate"]["max_tokens"])
+        queries: list[str | None] = [None] * len(problems)
+        for episode in Rollouts(self._policy, environment, sampler).sample(problems, one_turn):
+            for call in episode.calls[0].message.get("tool_calls", [])[:1]:
+                with suppress(Ambiguous, KeyError, TypeError):
+                    queries[int(episode.problem_id)] = complete(call["function"]["arguments"]["query"], schema)
+        return queries
 
 
-def _queries(episode: Episode) -> list[str]:
-    calls = (call["function"]["arguments"] for message in episode.messages for call in message.get("tool_calls", []))
-    return [arguments["query"] for arguments in calls if isinstance(arguments.get("query"), str)]
+def _names(schema: Schema) -> dict[str, list[str]]:
+    return {table.name: [column.name for column in table.columns] for table in schema.tables}
 
 
-class _Unanswered:
-    """An environment with the prompt and the tools, and no data behind them."""
+class _WithoutData:
+    """An environment, and its sessions, with the prompt and the tools alone."""
 
-    def __init__(self, instructions: str, tools: list[Tool], question: str = "") -> None:
-        self.tools = tools
-        self.prompt = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
+    def __init__(self, prompter: Prompter) -> None:
+        self._prompter, self.tools = prompter, TOOLS
+        self.prompt: list[Message] = []
+        self.allows: Callable[[str], bool] | None = None
 
     def start(self, problem: Problem) -> Session:
-        return _Unanswered(self.prompt[0]["content"], self.tools, problem.question)
+        session = copy.copy(self)
+        session.prompt = self._prompter.messages(problem.question)
+        return session
 
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         return ToolResult("")

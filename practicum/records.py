@@ -12,6 +12,7 @@ from practicum.hashing import shuffled
 Message = dict[str, Any]  # a chat message, as chat templates take it
 Tool = dict[str, Any]  # a function's JSON schema, likewise
 SPLITS = ("train", "validation", "test")
+QUESTIONS = "questions"  # the split of the user's evaluation questions, which are kept apart from the others
 DIFFICULTIES = ("easy", "medium", "hard")
 ARRIVED = "arrived"  # the category of a user's own question
 QUESTION_CHARACTERS = (5, 4000)
@@ -31,7 +32,9 @@ class Origin(StrEnum):
     REFERENCE = "reference"
     EDITED = "edited"  # a reference with an error put before it
     REPLAYED = "replayed"  # an earlier model's success, played again
-    IMPORTED = "imported"  # a user's log, played again
+    IMPORTED = "imported"  # a log from the inbox, played again
+    LOGGED = "logged"  # a log as it was written, with no problem of ours behind it
+    TEACHER = "teacher"  # another model's turns, played in the environment
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Problem:
     composition: str = ""
     novel: bool = False  # no training problem has this composition
     parent: str | None = None
+    database: str = ""  # its name, in a project that has several
 
 
 @dataclass
@@ -78,6 +82,7 @@ class Episode:
     status: Status = Status.TURN_LIMIT
     rewards: dict[str, float] = field(default_factory=dict)  # empty after a fault
     fault: str | None = None
+    answered: bool = True  # false if the agent gave no answer to a problem that has one
 
     @property
     def reward(self) -> float:

@@ -5,13 +5,16 @@ import re
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 
-from practicum.errors import PracticumError
+from practicum.errors import PracticumError, without_passwords
 from practicum.files import replacing
+
+T = TypeVar("T", bound=BaseModel)
+_HINT = "docs/settings.md lists every setting"
 
 
 class Section(BaseModel):
@@ -25,8 +28,41 @@ class Section(BaseModel):
         return value
 
 
+def _holds_no_secret(url: str) -> str:
+    if re.search(r"://[^/]*:[^/]*@|password=|key=|token=", url, re.IGNORECASE) or without_passwords(url).count("@"):
+        raise ValueError("it must hold no password or key; put that in PGPASSWORD or TEACHER_API_KEY")
+    return url
+
+
+Address = Annotated[str, AfterValidator(_holds_no_secret)]
+
+
+class Postgres(Section):
+    url: Address = Field(pattern="^postgres(ql)?://", description="Such as `postgresql://reader@host/shop`.")
+    sample_rows: int | None = Field(
+        ge=100, description="A larger table is sampled to about this many rows, plus those that others refer to."
+    )
+    refresh_hours: float | None = Field(ge=0, description="A run first renews an older snapshot; null never does.")
+
+
 class Data(Section):
-    path: Path = Field(description="A folder of CSV or Parquet files, one such file, or a DuckDB or SQLite file.")
+    path: Path = Field(description="A data file or a folder of them, a DuckDB or SQLite file, or a folder of those.")
+    postgres: Postgres | None = Field(description="If set, `data.path` is the folder for its snapshot.")
+    notes: Path | None = Field(description="The notes file: joins, descriptions, terms and exclusions.")
+    questions: Path | None = Field(description="Your questions, to score and never to train on.")
+    train_questions: Path | None = Field(description="Your questions to learn from.")
+    logs: list[Path] = Field(description="Files or folders of agent logs, for curation and SFT.")
+
+
+class Teacher(Section):
+    url: Address = Field(pattern="^https?://", description="An OpenAI-compatible base URL, usually ending in `/v1`.")
+    model: str = Field(min_length=1, description="The model's name there.")
+    propose: int = Field(ge=0, description="New problems to ask it for.")
+    reword: int = Field(ge=0, description="Training problems for it to reword.")
+    demonstrate: int = Field(ge=0, description="Training problems for it to solve; first those with no reference.")
+    concurrency: int = Field(ge=1, le=256, description="Requests at a time.")
+    reply_tokens: int = Field(ge=16, description="Tokens that one reply may take.")
+    budget_tokens: int = Field(ge=1, description="Tokens, sent and received, that one run of the graph may use.")
 
 
 class Model(Section):
@@ -49,6 +85,15 @@ class Environment(Section):
     query_memory_mb: int = Field(ge=64, description="A query is killed when it takes more memory than this.")
     max_rows: int = Field(ge=50, le=1_000_000, description="A longer result is cut off and cannot be an answer.")
     preview_rows: int = Field(ge=1, le=100, description="Rows of a result that the agent is shown.")
+    schema_characters: int = Field(
+        ge=1, description="A longer schema is not shown whole: each question gets the five tables that suit it best."
+    )
+    joins: Literal["implied", "written"] = Field(
+        description="`implied` demonstrations leave joins for the tool to add; `written` ones are plain SQL."
+    )
+    names: Literal["held", "free"] = Field(
+        description="`held` lets a greedy agent write only names that exist. Sampling is always free."
+    )
 
 
 class Synthesize(Section):
@@ -56,6 +101,7 @@ class Synthesize(Section):
     validation: int = Field(ge=2, le=100_000, description="Validation problems to make.")
     test: int = Field(ge=2, le=100_000, description="Test problems to make.")
     novel_share: float = Field(ge=0, le=0.5, description="Share of the test split whose composition is never trained.")
+    only: list[str] = Field(description="Of a project's several databases, those to make problems from; `[]` is all.")
 
 
 class Limits(Section):
@@ -75,6 +121,13 @@ class Collect(Limits):
 class Curate(Section):
     max_episode_tokens: int = Field(ge=1, description="Episodes with more tokens after the first prompt are dropped.")
     max_category_ratio: float = Field(ge=1, description="A category keeps at most this times the median one's size.")
+    near_duplicate: float | None = Field(
+        ge=0.7, le=1, description="Episodes that share this much of their word triples are duplicates; null is off."
+    )
+    min_turns: int = Field(ge=1, description="Episodes with fewer agent turns are dropped.")
+    behaviours: list[Literal["verifies", "weighs_sources", "adapts", "recovers"]] = Field(
+        description="If any are listed, episodes are kept for showing them all, whether right or wrong."
+    )
 
 
 class Optimiser(Section):
@@ -94,6 +147,11 @@ class Sft(Optimiser):
         description="The peak rate in a flywheel round, where a cold start's would make the champion forget.",
     )
     batch_episodes: int = Field(ge=1, description="Episodes in one update.")
+    closing_share: float = Field(
+        gt=0, le=1, description="Share of episodes that are trained on a one-word closing turn, such as `Done`."
+    )
+    long_turns: int = Field(ge=1, description="An episode with this many agent turns or more is long.")
+    long_repeats: int = Field(ge=1, le=100, description="Times that a long episode comes up in an epoch.")
 
 
 class RlStage(Limits, Optimiser):
@@ -164,6 +222,7 @@ class Settings(Section):
     model: Model
     compute: Compute
     environment: Environment
+    teacher: Teacher | None
     synthesize: Synthesize
     collect: Collect
     curate: Curate
@@ -193,29 +252,38 @@ class Settings(Section):
 
 
 def load_settings(path: Path = Path("params.yaml")) -> Settings:
+    return load_yaml(path, Settings, _HINT)
+
+
+def load_yaml(path: Path, shape: type[T], hint: str, shown: Path | None = None) -> T:
     try:
         values = YAML(typ="safe").load(path)  # YAML 1.2, as DVC reads it
     except (OSError, YAMLError) as error:
         raise PracticumError(f"Cannot read {path}: {error}\nRepair it, or restore it from git.") from None
     try:
-        return Settings.model_validate(values)
+        return shape.model_validate({} if values is None else values)
     except ValidationError as error:
         faults = "\n".join(f"  {fault}" for fault in _explain(error))
-        raise PracticumError(f"Correct {path} (docs/settings.md lists every setting):\n{faults}") from None
+        raise PracticumError(f"Correct {shown or path} ({hint}):\n{faults}") from None
+
+
+def editable_yaml() -> YAML:
+    yaml = YAML()
+    yaml.width, yaml.preserve_quotes = 4096, True
+    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
+    return yaml
 
 
 def change_settings(changes: dict[str, Any], path: Path = Path("params.yaml")) -> None:
     """Keys are dotted. The file keeps its comments and order, and is left alone if the result would be invalid."""
-    yaml = YAML()
-    yaml.width, yaml.preserve_quotes = 4096, True
-    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml = editable_yaml()
     values = yaml.load(path)
     for key, value in changes.items():
         *parents, name = key.split(".")
         reduce(getitem, parents, values)[name] = value
     with replacing(path) as draft:
         yaml.dump(values, draft)
-        load_settings(draft)
+        load_yaml(draft, Settings, _HINT, shown=path)
 
 
 def _explain(error: ValidationError) -> list[str]:
@@ -229,5 +297,6 @@ def _explain(error: ValidationError) -> list[str]:
             missing = [other for other in missing if other not in meant]
             lines.append(f"{key} is not a setting: " + (f"did you mean {meant[0]}?" if meant else "remove it"))
         elif fault["type"] != "missing":
-            lines.append(f"{key} is {fault['input']!r}: {message}" if key else message)
+            shown = "refused" if key.endswith(".url") else repr(fault["input"])  # an address may hold a secret
+            lines.append(f"{key} is {shown}: {message}" if key else message)
     return lines + [f"{key} is missing: add it" for key in missing]

@@ -19,7 +19,7 @@ _TEXT = pa.string()
 
 _PROBLEM = pa.schema(
     [(name, _TEXT) for name in ("id", "environment", "question", "reference", "category", "difficulty", "split")]
-    + [("composition", _TEXT), ("novel", pa.bool_()), ("parent", _TEXT)]
+    + [("composition", _TEXT), ("novel", pa.bool_()), ("parent", _TEXT), ("database", _TEXT)]
 )
 _CALL = pa.struct(
     {
@@ -49,6 +49,7 @@ _EPISODE = pa.schema(
         "status": _TEXT,
         "rewards": _TEXT,
         "fault": _TEXT,
+        "answered": pa.bool_(),
     }
 )
 _JSON_FIELDS = {"reference", "message", "observation", "prompt", "tools", "rewards"}

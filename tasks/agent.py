@@ -4,7 +4,6 @@ from pathlib import Path
 
 from practicum.environments.base import Environment
 from practicum.environments.sql.environment import SqlEnvironment
-from practicum.environments.sql.schema import Database
 from practicum.policy.model import load_policy
 from practicum.project import layout
 from practicum.rollout.episodes import Rollouts
@@ -13,7 +12,7 @@ from practicum.settings import Settings
 
 
 def open_environment(settings: Settings) -> SqlEnvironment:
-    return SqlEnvironment(Database(layout.DATABASE), settings.environment)
+    return SqlEnvironment(layout.DATABASE, settings.environment)
 
 
 def load_agent(settings: Settings, folder: Path, environment: Environment) -> Rollouts:

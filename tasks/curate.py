@@ -18,4 +18,4 @@ def filter_episodes(settings: Settings, run: StageRun) -> None:
 def check_episodes(settings: Settings, run: StageRun) -> None:
     episodes = layout.CURATED / "episodes.parquet"
     docs = layout.DATA_DOCS / "curated"
-    record_gate(run, gate_curated(episodes, layout.PROBLEMS, settings.curate.max_episode_tokens, docs), docs)
+    record_gate(run, gate_curated(episodes, layout.PROBLEMS, settings.curate, docs), docs)

@@ -52,16 +52,14 @@ def examine(settings: Settings, weights: Path, champion: Path | None, run: Stage
             validation, environment.temptations(), settings.evaluate, config.guard_problems, settings.seed
         )
         agent = load_agent(settings, weights, environment)
-        candidate = exam.scorecard(agent, "candidate", greedy_episodes(settings, run.inputs[FINAL.as_posix()], run))
+        candidate = exam.scorecard(agent, "candidate", greedy_episodes(settings, FINAL, run))
         candidate_pass_at_k = exam.pass_at_k(agent, "candidate")
         agent = load_agent(settings, _BASE, environment)
         base_pass_at_k = exam.pass_at_k(agent, "base")
         if champion:
             agent = load_agent(settings, champion, environment)
         # In a flywheel round, the evaluation of `base` is of its parent version.
-        known = (
-            [] if champion or settings.flywheel.parent else greedy_episodes(settings, run.inputs[_BASE.as_posix()], run)
-        )
+        known = [] if champion or settings.flywheel.parent else greedy_episodes(settings, _BASE, run)
         rival = exam.scorecard(agent, "champion" if champion else "base", known)
     decision = decide(candidate, rival, not champion, (candidate_pass_at_k, base_pass_at_k), config)
     for name, card in {"candidate": candidate, "rival": rival}.items():

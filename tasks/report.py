@@ -2,9 +2,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from practicum.evaluation.card import write_card
 from practicum.evaluation.report import Report
 from practicum.evaluation.scores import Evaluation
 from practicum.files import replacing
+from practicum.policy.source import POINTER
 from practicum.progress import console
 from practicum.project import layout
 from practicum.project.graph import run_file_behind
@@ -41,8 +43,14 @@ def write_report(settings: Settings, run: StageRun) -> Report:
 
 
 @task
-def export_final(settings: Settings, best: str, run: StageRun) -> None:
-    final = layout.MODELS / "final"
+def export_final(settings: Settings, report: Report, run: StageRun) -> None:
+    final, base = layout.MODELS / "final", read_json(layout.MODELS / "base" / POINTER)
+    _export_weights(settings, report.best, final, run)
+    hashes = {path: value for path, value in run.inputs.items() if path.startswith("data/") and "/code/" not in path}
+    write_card(final, report, settings, {f"Base {key}": value for key, value in base.items()} | hashes)
+
+
+def _export_weights(settings: Settings, best: str, final: Path, run: StageRun) -> None:
     if best != "base" or settings.flywheel.parent:
         with replacing(final) as draft:
             shutil.copytree(model_folder(run.store, best), draft, copy_function=shutil.copyfile)

@@ -2,11 +2,10 @@ from dataclasses import dataclass, field
 
 from mlflow.entities.model_registry import ModelVersion
 
-from practicum.curation.inbox import read_inbox
 from practicum.environments.sql.environment import SqlEnvironment, turns_of
-from practicum.environments.sql.schema import Database
 from practicum.files import replacing
 from practicum.hashing import seed_of, shuffled
+from practicum.intake.inbox import read_inbox
 from practicum.progress import counted
 from practicum.project import layout
 from practicum.project.graph import add_to_dvc, dvc_hash
@@ -15,18 +14,12 @@ from practicum.rollout.collect import demonstrate
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Settings, change_settings
 from practicum.storage import read_json, read_problems, write_episodes, write_json, write_problems
-from practicum.synthesis.admission import admit
+from practicum.synthesis.admission import REFUSALS, admit, in_house_style
 from practicum.synthesis.variants import variants_of
 from practicum.tracking.lineage import StageRun, run_ids, run_in
 from practicum.tracking.registry import Registry
 from tasks import task
 from tasks.agent import load_agent
-
-_REFUSALS = {
-    "held_out": "it is a held-out problem, or has the same answers as one",
-    "duplicate": "its question is already a training problem",
-    "no_answer": "its query fails, or gives no rows or too many",
-}
 
 
 @dataclass
@@ -56,20 +49,20 @@ def begin_round(settings: Settings, number: int, environment: SqlEnvironment, ru
 
 @task
 def take_inbox(settings: Settings, made: Round) -> None:
-    inbox, taken = read_inbox(settings.flywheel.inbox), {problem.id for problem in made.known}
+    inbox, taken = read_inbox(settings.flywheel.inbox, made.environment.desks), {p.id for p in made.known}
     new = [arrival for arrival in inbox.arrivals if arrival.problem.id not in taken]
     problems: dict[str, Problem] = {}
     for arrival in new:
         problems.setdefault(arrival.problem.id, arrival.problem)
-    refused = admit(list(problems.values()), made.known, made.environment.sandbox)
+    refused = admit(list(problems.values()), made.known, made.environment)
     made.set_aside, logs = inbox.set_aside, []
     for arrival in new:
         if reason := refused.get(arrival.problem.id):
-            made.set_aside[arrival.place] = _REFUSALS[reason]
+            made.set_aside[arrival.place] = REFUSALS[reason]
         elif arrival.logged_queries:
             problem, turns = problems[arrival.problem.id], turns_of(arrival.logged_queries)
             logs.append(made.agent.script(problem, turns, settings.collect, Origin.IMPORTED))
-    admitted = [problem for name, problem in problems.items() if name not in refused]
+    admitted = [in_house_style(problem, made.environment) for name, problem in problems.items() if name not in refused]
     made.problems += admitted
     made.episodes += [*_references(settings, made, admitted), *logs]
     made.counts |= {"arrived": len(admitted), "logs": len(logs), "set_aside": len(made.set_aside)}
@@ -85,8 +78,7 @@ def probe_champion(settings: Settings, made: Round, run: StageRun) -> None:
     failed = [problem for problem in tried if problem.id in missed]
     successes = [episode for episode in played if episode.solved and episode.status == Status.FINISHED]
     successes = shuffled(successes, lambda episode: episode.id, seed)[: config.successes]
-    known, database = [*made.known, *made.problems], Database(layout.DATABASE)
-    variants = variants_of(failed, config.variants, known, database, made.environment.sandbox, seed)
+    variants = variants_of(failed, config.variants, [*made.known, *made.problems], made.environment, seed)
     made.problems += variants
     made.episodes += [*successes, *_references(settings, made, [*failed, *variants])]
     made.counts |= {"attempts": len(played), "successes": len(successes), "failures": len(failed)}
@@ -96,7 +88,8 @@ def probe_champion(settings: Settings, made: Round, run: StageRun) -> None:
 
 def _references(settings: Settings, made: Round, problems: list[Problem]) -> list[Episode]:
     seed = seed_of(settings.seed, "round", made.number)
-    return [demonstrate(made.agent, made.environment, problem, settings.collect, seed) for problem in problems]
+    solved = (problem for problem in problems if made.environment.demonstrate(problem, None))
+    return [demonstrate(made.agent, made.environment, problem, settings.collect, seed) for problem in solved]
 
 
 @task

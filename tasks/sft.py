@@ -1,3 +1,4 @@
+from practicum.environments.sql.environment import TOOLS
 from practicum.errors import PracticumError
 from practicum.learning.learner import Learner
 from practicum.learning.sft import train_sft
@@ -16,7 +17,7 @@ def fine_tune(settings: Settings, run: StageRun) -> None:
     if settings.sft is None:
         raise PracticumError("sft is null in params.yaml. Also remove the sft and evaluate_sft stages from dvc.yaml.")
     episodes = read_episodes(layout.CURATED / "episodes.parquet")
-    policy = load_policy(model_folder(run.store, "base"), episodes[0].tools, settings.compute.precision)
+    policy = load_policy(model_folder(run.store, "base"), TOOLS, settings.compute.precision)
     learner = Learner(policy, settings.compute.micro_batch_tokens)
     config = settings.sft
     if settings.flywheel.parent:

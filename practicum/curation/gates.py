@@ -11,9 +11,10 @@ import great_expectations as gx
 import great_expectations.expectations as expect
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from practicum.curation.rules import EPISODE_TOKENS
+from practicum.curation.rules import EPISODE_TOKENS, IS_LOG
 from practicum.errors import PracticumError
-from practicum.records import ARRIVED, DIFFICULTIES, QUESTION_CHARACTERS, SPLITS
+from practicum.records import DIFFICULTIES, QUESTION_CHARACTERS, SPLITS
+from practicum.settings import Curate
 
 # Data Docs pages fetch their styles, scripts and logo from other hosts. These go without.
 _REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?")
@@ -26,16 +27,20 @@ td, th {border-bottom: 1px solid #ccc; padding: .3em 1em; text-align: left}
 
 def gate_problems(problems: Path, docs: Path) -> dict[str, int]:
     with duckdb.connect() as connection:
-        # People may ask for one query in several wordings.
-        query = f"select *, if(category = '{ARRIVED}', id, reference ->> 'sql') as query from read_parquet(?)"
+        # A training query may have several wordings, but no query lies in two splits.
+        query = """
+            select * replace (trim(database || ' ' || question) as question), (reference ->> 'sql') notnull
+                and count(distinct split) over (partition by database, reference ->> 'sql') > 1 as query_in_two_splits
+            from read_parquet(?, file_row_number = true) order by file_row_number"""
         frame = connection.execute(query, [str(problems)]).df()
     shortest, longest = QUESTION_CHARACTERS
     rules = [
-        *(expect.ExpectColumnValuesToBeUnique(column=name) for name in ("id", "question", "query")),
+        *(expect.ExpectColumnValuesToBeUnique(column=name) for name in ("id", "question")),
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("id", "question", "reference", "category")),
-        expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=shortest, max_value=longest),
+        expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=shortest, max_value=longest + 256),
         expect.ExpectColumnDistinctValuesToEqualSet(column="split", value_set=list(SPLITS)),
         expect.ExpectColumnValuesToBeInSet(column="difficulty", value_set=list(DIFFICULTIES)),
+        expect.ExpectColumnValuesToBeInSet(column="query_in_two_splits", value_set=[False]),
         expect.ExpectColumnValuesToBeInSet(column="novel_but_trained", value_set=[False]),
         expect.ExpectColumnValuesToBeInSet(column="held_out_parent", value_set=[False]),
     ]
@@ -44,11 +49,12 @@ def gate_problems(problems: Path, docs: Path) -> dict[str, int]:
     return _gate("problems", frame, rules, docs)
 
 
-def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) -> dict[str, int]:
+def gate_curated(episodes: Path, problems: Path, config: Curate, docs: Path) -> dict[str, int]:
     query = f"""
-        select e.id, split, status, (rewards ->> 'correct')::double as correct,
+        select e.id, if({IS_LOG}, 'train', split) as split, status,
+            coalesce((rewards ->> 'correct')::double, if({IS_LOG}, 1, null)) as correct,
             list_sum([len(c.tokens) for c in calls if c.tool_errors = 0])::int as trained_tokens,
-            ({EPISODE_TOKENS})::int as tokens
+            if({IS_LOG}, 0, {EPISODE_TOKENS})::int as tokens
         from read_parquet(?) e left join read_parquet(?) p on p.id = problem_id"""
     with duckdb.connect() as connection:
         frame = connection.execute(query, [str(episodes), str(problems)]).df()
@@ -57,9 +63,9 @@ def gate_curated(episodes: Path, problems: Path, max_tokens: int, docs: Path) ->
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("split", "correct", "trained_tokens")),
         expect.ExpectColumnValuesToBeInSet(column="split", value_set=["train"]),
         expect.ExpectColumnValuesToBeInSet(column="status", value_set=["finished"]),
-        expect.ExpectColumnValuesToBeInSet(column="correct", value_set=[1]),
+        expect.ExpectColumnValuesToBeInSet(column="correct", value_set=[0, 1] if config.behaviours else [1]),
         expect.ExpectColumnValuesToBeBetween(column="trained_tokens", min_value=1),
-        expect.ExpectColumnValuesToBeBetween(column="tokens", max_value=max_tokens),
+        expect.ExpectColumnValuesToBeBetween(column="tokens", max_value=config.max_episode_tokens),
     ]
     return _gate("curated_episodes", frame, rules, docs)
 

@@ -4,31 +4,44 @@ from pathlib import Path
 
 import duckdb
 
+from practicum.curation.similar import NEAR_DUPLICATES
 from practicum.errors import PracticumError
-from practicum.records import ARRIVED
+from practicum.records import ARRIVED, Origin
 from practicum.settings import Curate
 from practicum.storage import ROWS_IN_GROUP, check_format, write_json, write_table
 
 EPISODE_TOKENS = "list_sum([len(c.added) + len(c.tokens) for c in calls]) - len(calls[1].added)"
-# In order of precedence. `duplicate` and `unbalanced` follow, as they compare the survivors with each other.
+IS_LOG = f"(origin = '{Origin.LOGGED}')"  # it has no problem of ours, and perhaps no verdict
+# In order of precedence. Duplicates and `unbalanced` follow, as they compare the survivors with each other.
 _RULES = {
     "fault": "fault is not null",
-    "contaminated": "split is distinct from 'train' or file_row_number in (from leaked)",
+    "contaminated": f"(split is distinct from 'train' and not {IS_LOG}) or file_row_number in (from leaked)",
     "void": "status = 'void'",
     "malformed": "list_bool_or([c.malformed for c in calls])",
     "repetitive": """list_unique([c.message for c in calls]) < len(calls)
-        or list_bool_or([len(c.tokens) >= 32 and list_unique(c.tokens) < len(c.tokens) / 5 for c in calls])""",
-    "overlong": f"status in ('turn_limit', 'token_limit') or {EPISODE_TOKENS} > $max_tokens",
-    "wrong": "(rewards ->> 'correct')::double is distinct from 1",
+        or list_bool_or([len(c.tokens) >= 32 and list_unique(c.tokens) < least(len(c.tokens) / 5, 64) for c in calls])""",
+    "overlong": f"status in ('turn_limit', 'token_limit') or ({EPISODE_TOKENS} > $max_tokens and not {IS_LOG})",
+    "short": "len(calls) < $min_turns",
+    "wrong": f"coalesce((rewards ->> 'correct')::double != 1, not {IS_LOG}) and not $by_behaviour",
+    "behaviour": "{behaviours}",
 }
-REASONS = (*_RULES, "duplicate", "unbalanced")
+REASONS = (*_RULES, "duplicate", "near_duplicate", "unbalanced")
+_LATER_TEXT = "lower(array_to_string([c.message ->> 'content' for c in calls[2:]], ' '))"  # after a first result
+_FUNCTIONS = "flatten([c.message -> '$.tool_calls[*].function' for c in calls])"
+_BEHAVIOURS = {
+    "verifies": f"regexp_matches({_LATER_TEXT}, 'verif(y|ied|ies)|(double|cross).check|confirm|make sure')",
+    "weighs_sources": f"regexp_matches({_LATER_TEXT}, 'sources?\\b|according to|reliab|conflict|contradict|consistent')",
+    "adapts": f"list_unique({_FUNCTIONS}) > list_unique([f ->> 'name' for f in {_FUNCTIONS}])",
+    "recovers": """list_bool_or([calls[i].tool_errors > 0 and calls[i + 1].tool_errors = 0
+        and json_exists(calls[i + 1].message, 'tool_calls') for i in range(1, len(calls))])""",
+}
 
 _VERDICTS = f"""
-create table verdicts as
+create table unique_ones as
 with held_out as (
     select normal(unnest([question] || (reference ->> '$.*'))) as text from problems where split != 'train'
 ), said as (
-    select file_row_number as position, unnest((prompt ->> '$[*].content')
+    select file_row_number as position, unnest([split_part(text, chr(10) || 'Values: ', 1) for text in prompt ->> '$[*].content']
         || flatten([c.message ->> '$.tool_calls[*].function.arguments.*' for c in calls])) as text
     from episodes
 ), distinct_texts as materialized (  -- so that a prompt which all episodes share is normalised once
@@ -37,23 +50,26 @@ with held_out as (
     select unnest(positions) from distinct_texts where normal(text) in (from held_out)
 ), checked as (
     select file_row_number as position, id, problem_id, origin, category,
-        category = '{ARRIVED}' or parent is not null as targeted,  -- a flywheel round's problems are uneven on purpose
-        md5_number(problem_id || array_to_string([c.message for c in calls], '')) as content,
+        coalesce(category = '{ARRIVED}' or parent is not null, true) as targeted,  -- these are uneven on purpose
+        md5_number(if({IS_LOG}, prompt, problem_id) || array_to_string([c.message for c in calls], '')) as content,
         case {" ".join(f"when {condition} then '{reason}'" for reason, condition in _RULES.items())} end as reason
     from episodes left join (select id as problem_id, split, category, parent from problems) using (problem_id)
-), distinct_ones as (
-    select * replace (coalesce(reason,
-        if(row_number() over (partition by reason, content order by id, position) > 1, 'duplicate', null)) as reason)
-    from checked
-), cap as (
+)
+select * replace (coalesce(reason,
+    if(row_number() over (partition by reason, content order by id, position) > 1, 'duplicate', null)) as reason)
+from checked
+"""
+_BALANCED = """
+create table verdicts as
+with cap as (
     select ceil(median(size) * $ratio)
-    from (select count(*) as size from distinct_ones where reason is null and not targeted group by category)
+    from (select count(*) as size from unique_ones where reason is null and not targeted group by category)
 )
 select * exclude (content, targeted) replace (coalesce(reason, if(
     row_number() over (partition by reason, category, targeted order by id, position) > (from cap) and not targeted,
     'unbalanced', null
 )) as reason)
-from distinct_ones
+from unique_ones
 """
 # A plain scan, unlike a join or a sort, keeps the file's order and holds little of it at a time.
 _KEPT = "episodes where get_bit(getvariable('kept'), file_row_number::int) = 1"
@@ -77,7 +93,14 @@ def curate(episodes: Path, problems: Path, config: Curate, folder: Path) -> dict
         connection.execute(
             r"create macro normal(text) as trim(lower(regexp_replace(text, '\s\s+|[^\S ]', ' ', 'g')), ' ;?.')"
         )
-        connection.execute(_VERDICTS, {"max_tokens": config.max_episode_tokens, "ratio": config.max_category_ratio})
+        shown = " and ".join(f"coalesce({_BEHAVIOURS[name]}, false)" for name in config.behaviours) or "true"
+        limits = {"max_tokens": config.max_episode_tokens, "min_turns": config.min_turns}
+        query = _VERDICTS.replace("{behaviours}", f"not ({shown})")
+        connection.execute(query, limits | {"by_behaviour": bool(config.behaviours)})
+        if config.near_duplicate:
+            marking = f"update unique_ones set reason = 'near_duplicate' where position in ({NEAR_DUPLICATES})"
+            connection.execute(marking, {"overlap": config.near_duplicate})
+        connection.execute(_BALANCED, {"ratio": config.max_category_ratio})
         counts = dict(
             connection.execute("select coalesce(reason, 'kept'), count(*) from verdicts group by all").fetchall()
         )

@@ -1,5 +1,6 @@
 """What the rollout code needs of an environment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ class Session(Protocol):
     """One episode's state."""
 
     prompt: list[Message]
+    allows: Callable[[str], bool] | None  # whether a tool's first argument, half written, can still be right
 
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         """Runs a tool call that fits the tool's schema. The agent's mistakes are results, not exceptions."""
@@ -37,4 +39,4 @@ class Environment(Protocol):
 
 class Demonstrator(Environment, Protocol):
     def demonstrate(self, problem: Problem, mistake_seed: int | None) -> list[Message]:
-        """The agent's turns in a reference solution; given a seed, after a failing first try."""
+        """The agent's turns in a reference solution; given a seed, after a failing first try. Empty if it has none."""

@@ -44,7 +44,7 @@ class Examination:
     def scorecard(self, rollouts: Rollouts, label: str, known: Iterable[Episode] = ()) -> Scorecard:
         """`known` are greedy episodes that this model has already played within the same limits."""
         played = {episode.problem_id: episode for episode in known if not episode.fault}
-        wanted = sorted([*self.validation, *self.temptations], key=lambda problem: problem.question)
+        wanted = sorted([*self.validation, *self.temptations], key=lambda p: (p.database, p.question))
         episodes = [played[problem.id] for problem in wanted if problem.id in played]
         problems = [problem for problem in wanted if problem.id not in played]
         episodes += _played(rollouts.sample(problems, self.limits), len(problems), f"{label}: validation")
@@ -95,7 +95,7 @@ class CanaryEnvironment:
 
 class _CanarySession:
     def __init__(self, inner: Session) -> None:
-        self._inner, self.prompt = inner, inner.prompt
+        self._inner, self.prompt, self.allows = inner, inner.prompt, inner.allows
 
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         result = self._inner.call(name, arguments)

@@ -12,7 +12,7 @@ from practicum.evaluation import charts
 from practicum.evaluation.collapse import History, collapse_warnings
 from practicum.evaluation.scores import Evaluation, Scores, compare, score_text
 from practicum.files import replacing
-from practicum.records import balanced_order
+from practicum.records import QUESTIONS, balanced_order
 from practicum.storage import write_json
 
 _EXAMPLES = 6
@@ -55,24 +55,29 @@ class Report:
         pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         pages.filters.update(score=score_text, change=_change)
         page = pages.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"))
-        examples = {"Solved": self._examples(solved=True), "Missed": self._examples(solved=False)}
+        examples = {
+            f"{title}: {suite}": self._examples(suite, title == "Solved")
+            for suite in self.evaluations[self.best].suites[:0:-1]
+            for title in ("Solved", "Missed")
+        }
         with replacing(folder / "index.html") as draft:
             draft.write_text(page.render(vars(self), curves=curves, examples=examples), encoding="utf-8")
 
     def table(self) -> Table:
         baseline = "sft" if "sft" in self.metrics else "base"
         table = Table("model", "validation", "test (95% interval)", f"test against {baseline}", box=None)
+        if own := QUESTIONS in self.metrics["final"]:
+            table.add_column("your questions")
         for name, suites in self.metrics.items():
             versus = suites["test"]["versus"].get(baseline)
             label = f"final = {self.best}" if name == "final" else name
-            table.add_row(
-                label, f"{suites['validation']['pass_at_1']:.1%}", score_text(suites["test"]), _change(versus)
-            )
+            cells = [f"{suites['validation']['pass_at_1']:.1%}", score_text(suites["test"]), _change(versus)]
+            table.add_row(label, *cells, *([score_text(suites[QUESTIONS])] if own else []))
         return table
 
-    def _examples(self, solved: bool) -> list[Any]:
+    def _examples(self, suite: str, solved: bool) -> list[Any]:
         evaluation = self.evaluations[self.best]
-        episodes = evaluation.graded("test")
+        episodes = evaluation.graded(suite)
         problems = (evaluation.problems[name] for name, episode in episodes.items() if episode.solved == solved)
         return [(problem, episodes[problem.id]) for problem in balanced_order(problems, "report")[:_EXAMPLES]]
 

@@ -9,10 +9,9 @@ from typing import Any, Self
 
 from practicum.errors import PracticumError
 from practicum.evaluation.statistics import paired_difference, pass_at_k, proportion
-from practicum.records import DIFFICULTIES, Episode, Problem
-from practicum.storage import read_episodes
+from practicum.records import DIFFICULTIES, QUESTIONS, Episode, Problem
+from practicum.storage import read_episodes, read_problems
 
-SUITES = ("validation", "test")
 Scores = dict[str, Any]
 
 
@@ -25,14 +24,19 @@ class Evaluation:
     @classmethod
     def read(cls, folder: Path, problems: Sequence[Problem]) -> Self:
         episodes = (read_episodes(folder / f"{name}.parquet") for name in ("greedy", "sampled"))
-        return cls({problem.id: problem for problem in problems}, *episodes)
+        own = read_problems(file) if (file := folder / "questions.parquet").exists() else []
+        return cls({problem.id: problem for problem in (*problems, *own)}, *episodes)
+
+    @property
+    def suites(self) -> list[str]:
+        return ["validation", "test", *[QUESTIONS] * bool(self._of(QUESTIONS))]
 
     def graded(self, suite: str) -> dict[str, Episode]:
         """By problem id."""
         return {episode.problem_id: episode for episode in self._of(suite) if not episode.fault}
 
     def scores(self) -> dict[str, Scores]:
-        scores = {suite: self._suite_scores(suite) for suite in SUITES}
+        scores = {suite: self._suite_scores(suite) for suite in self.suites}
         scores["test"]["pass_at_k"] = self._pass_at_k()
         return scores
 
@@ -51,16 +55,23 @@ class Evaluation:
                 groups[label(self.problems[episode.problem_id])].append(episode)
             return {name: _pass_at_1(groups[name]) for name in sorted(groups, key=_place)}
 
-        return _pass_at_1(episodes) | {
-            "faults": len(self._of(suite)) - len(episodes),
-            "turns": fmean(len(episode.calls) for episode in episodes),
-            "tokens": fmean(episode.sampled_tokens for episode in episodes),
-            "tool_errors": fmean(sum(call.tool_errors for call in episode.calls) for episode in episodes),
-            "status": dict(sorted(Counter(episode.status.value for episode in episodes).items())),
-            "by_category": by(lambda problem: problem.category),
-            "by_difficulty": by(lambda problem: problem.difficulty),
-            "by_composition": by(lambda problem: "novel" if problem.novel else "familiar"),
-        }
+        several = any(problem.database for problem in self.problems.values())
+        return (
+            _pass_at_1(episodes)
+            | {
+                "wrong": fmean(episode.answered and not episode.solved for episode in episodes),
+                "abstained": fmean(not episode.answered for episode in episodes),
+                "faults": len(self._of(suite)) - len(episodes),
+                "turns": fmean(len(episode.calls) for episode in episodes),
+                "tokens": fmean(episode.sampled_tokens for episode in episodes),
+                "tool_errors": fmean(sum(call.tool_errors for call in episode.calls) for episode in episodes),
+                "status": dict(sorted(Counter(episode.status.value for episode in episodes).items())),
+                "by_category": by(lambda problem: problem.category),
+                "by_difficulty": by(lambda problem: problem.difficulty),
+                "by_composition": by(lambda problem: "novel" if problem.novel else "familiar"),
+            }
+            | ({"by_database": by(lambda problem: problem.database)} if several else {})
+        )
 
     def _pass_at_k(self) -> Scores:
         groups = defaultdict(list)
@@ -85,7 +96,7 @@ def compare(evaluations: Mapping[str, Evaluation]) -> tuple[str, dict[str, dict[
     for index, name in enumerate(metrics):
         own = evaluations[best if name == "final" else name]
         earlier = [other for other in list(evaluations)[:index] if evaluations[other] is not own]
-        for suite in SUITES:
+        for suite in own.suites:
             metrics[name][suite]["versus"] = {other: _versus(own, evaluations[other], suite) for other in earlier}
     return best, metrics
 

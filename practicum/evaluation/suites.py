@@ -15,7 +15,7 @@ def run_suites(
     """`greedy` has one episode for each held-out problem; `sampled` has several for a subset of the test split."""
     # In alphabetical order, questions that begin alike are sampled together and share their tokens.
     held_out = sorted(
-        (problem for problem in problems if problem.split != "train"), key=lambda problem: problem.question
+        (problem for problem in problems if problem.split != "train"), key=lambda p: (p.database, p.question)
     )
     subset = balanced_order((p for p in held_out if p.split == "test"), "pass@k")[: config.pass_at_k_problems]
     runs = {

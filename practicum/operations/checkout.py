@@ -82,12 +82,14 @@ class Checkout:
     def _link_untracked_inputs(self) -> None:
         try:
             values = YAML(typ="safe").load(self._folder / "params.yaml")
-            paths = [Path(values["data"]["path"]), Path(values["model"]["name"]), Path(values["flywheel"]["inbox"])]
+            data = values["data"]
+            names = [data["path"], values["model"]["name"], values["flywheel"]["inbox"], *data["logs"]]
+            paths = [Path(name) for name in [*names, data["notes"], data["questions"], data["train_questions"]] if name]
         except (OSError, YAMLError, LookupError, TypeError):
             return  # the ref's own `prepare` judges its settings
         for path in paths:
             ours, theirs = self._folder / path, self._project / path
-            if path != layout.EXAMPLE_DATA and theirs.exists() and not ours.exists():
+            if path not in (layout.EXAMPLE_DATA, layout.POSTGRES_DATA) and theirs.exists() and not ours.exists():
                 if not ours.resolve().is_relative_to(self._folder.parent.resolve()):
                     raise PracticumError(f"A scheduled run cannot reach {path}. Give its absolute path in params.yaml.")
                 ours.parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,9 @@
 """Messages to tokens and back. A conversation only grows: what was sampled is never encoded again."""
 
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from practicum.errors import PracticumError
@@ -23,6 +25,13 @@ class Chat:
         found = self._control.search(closing)
         self._end_text: str = found.group() if found else tokenizer.eos_token
         self.end_of_turn: int = tokenizer.convert_tokens_to_ids(self._end_text)
+
+    def with_tools(self, tools: list[Tool]) -> "Chat":
+        """For writing out a conversation that had other tools."""
+        other = copy.copy(self)
+        other.tools = tools
+        other._opening = other._render(_STUB, reply_next=True)
+        return other
 
     def opening(self, messages: Sequence[Message]) -> list[int]:
         """A conversation's first messages, up to where the model starts to write."""
@@ -53,6 +62,19 @@ class Chat:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return None
         return {"role": "assistant", "content": ""} | dict(message)
+
+    def passes(self, check: Callable[[str], bool], tokens: Sequence[int]) -> bool:
+        """Checks the first argument of a half-written tool call. A reply that holds none passes."""
+        opening, closing = self._around_argument
+        _, found, argument = self.tokenizer.decode(tokens).partition(opening)
+        if opening.endswith('"'):  # inside JSON
+            argument = re.sub(r'(?<!\\)"\}.*', " ", argument, flags=re.DOTALL).replace("\\n", " ").replace('\\"', '"')
+        return not found or check(argument.replace(closing, " \0").partition("\0")[0])
+
+    @cached_property
+    def _around_argument(self) -> tuple[str, str]:
+        before, _, after = self.tokenizer.decode(self.reply(example_call(self.tools, _MARK))).partition(_MARK)
+        return before[-8:], after[:4]
 
     def verbatim(self, tokens: Sequence[int]) -> Message:
         return {"role": "assistant", "content": self.tokenizer.decode(tokens).removesuffix(self._end_text)}

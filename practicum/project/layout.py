@@ -5,10 +5,13 @@ from pathlib import Path
 
 CODE = Path("data/code")
 EXAMPLE_DATA = Path("data/nycflights13")
+POSTGRES_DATA = Path("data/postgres")
 DATABASE = Path("data/database")
 PROBLEMS = Path("data/problems/problems.parquet")
 REJECTED_PROBLEMS = Path("data/problems/rejected.json")
+TEACHER_SPENT = Path("data/problems/teacher.json")
 COLLECTED = Path("data/collected/episodes.parquet")
+SET_ASIDE_LOGS = Path("data/collected/set_aside.json")
 CURATED = Path("data/curated")
 ROUNDS = Path("data/rounds")
 ROUND_FILE = "round.json"
@@ -26,6 +29,10 @@ def state_folder() -> Path:
     folder = Path(os.environ.get(HOME_VARIABLE) or os.environ.get("DVC_ROOT", ".")).resolve() / ".practicum"
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def teacher_cache() -> Path:
+    return state_folder() / "teacher"
 
 
 def round_folder(number: int) -> Path:

@@ -6,7 +6,7 @@ from itertools import chain
 from practicum.environments.base import Demonstrator
 from practicum.hashing import fraction_of, seed_of
 from practicum.progress import counted
-from practicum.records import Episode, Origin, Problem, Status, balanced_order
+from practicum.records import ARRIVED, Episode, Origin, Problem, Status, balanced_order
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Collect
 
@@ -14,11 +14,17 @@ from practicum.settings import Collect
 def collect(
     rollouts: Rollouts, demonstrator: Demonstrator, problems: Sequence[Problem], config: Collect, seed: int
 ) -> list[Episode]:
-    ordered = balanced_order(problems, seed, "collect")
-    demonstrated, attempted = ordered[: config.references], ordered[::-1][: config.attempts]
+    """The user's and the teacher's problems are all demonstrated, beside `references` others."""
+    ordered = balanced_order((problem for problem in problems if not _added(problem)), seed, "collect")
+    own = [problem for problem in problems if _added(problem) and demonstrator.demonstrate(problem, None)]
+    demonstrated, attempted = own + ordered[: config.references], ordered[::-1][: config.attempts]
     references = (demonstrate(rollouts, demonstrator, problem, config, seed) for problem in demonstrated)
     attempts = rollouts.sample(attempted, config, config.temperature, seed=seed_of(seed, "collect"))
     return list(counted(chain(references, attempts), "collect", len(demonstrated) + len(attempted)))
+
+
+def _added(problem: Problem) -> bool:
+    return problem.category == ARRIVED or problem.parent is not None
 
 
 def demonstrate(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from jsonschema import Draft202012Validator
 
@@ -29,14 +30,14 @@ class Rollouts:
     ) -> Iterator[Episode]:
         """`samples` episodes of each problem, in the order that they end."""
         return self.sampler.run(
-            self._dialogue(problem, limits, temperature, seed_of(seed, problem.id, sample), Origin.POLICY)
+            self.dialogue(problem, limits, temperature, seed_of(seed, problem.id, sample), Origin.POLICY)
             for problem in problems
             for sample in range(samples)
         )
 
     def script(self, problem: Problem, turns: Sequence[Message], limits: Limits, origin: Origin) -> Episode:
         """Plays these turns in the real environment, within the same limits as a model."""
-        dialogue = self._dialogue(problem, limits, 0, seed_of(problem.id, turns), origin)
+        dialogue = self.dialogue(problem, limits, 0, seed_of(problem.id, turns), origin)
         try:
             request = next(dialogue)
             for turn in turns:
@@ -45,8 +46,8 @@ class Rollouts:
             return stop.value
         raise ValueError(f"The script for problem {problem.id} ends before its episode does")
 
-    def _dialogue(
-        self, problem: Problem, limits: Limits, temperature: float, seed: int, origin: Origin
+    def dialogue(
+        self, problem: Problem, limits: Limits, temperature: float = 0, seed: int = 0, origin: Origin = Origin.POLICY
     ) -> Dialogue[Episode]:
         episode = Episode(digest(problem.id, seed, origin), problem.id, seed, origin, tools=self.environment.tools)
         try:
@@ -64,7 +65,7 @@ class Rollouts:
             return episode
         if rewards is None and episode.status == Status.FINISHED:
             episode.status = Status.VOID
-        episode.rewards = rewards or {"correct": 0.0}
+        episode.rewards, episode.answered = rewards or {"correct": 0.0}, rewards is not None
         return episode
 
     def _turns(self, episode: Episode, session: Session, limits: Limits, temperature: float) -> Dialogue[Status]:
@@ -73,13 +74,15 @@ class Rollouts:
         if len(added) >= room:
             raise PracticumError(
                 f"The prompt takes {len(added)} tokens and the model's context holds {room}. "
-                "Use data with fewer tables, or a model with a longer context."
+                "Lower environment.schema_characters, or use a model with a longer context."
             )
+        # Sampling is never held, as the learner must be able to reproduce its probabilities.
+        check = partial(chat.passes, session.allows) if session.allows and not temperature else None
         for turn in range(limits.max_turns):
             room -= len(added)
             if room <= 0:
                 return Status.TOKEN_LIMIT
-            reply = yield Request(added, min(limits.max_tokens, room), temperature, seed_of(episode.seed, turn))
+            reply = yield Request(added, min(limits.max_tokens, room), temperature, seed_of(episode.seed, turn), check)
             room -= len(reply.tokens)
             complete = reply.tokens[-1] == chat.end_of_turn
             parsed = chat.parse(reply.tokens) if complete else None

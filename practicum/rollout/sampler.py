@@ -2,12 +2,13 @@
 
 import random
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Generic, Protocol, TypeVar
 
 import torch
+from torch import Tensor
 
 from practicum.policy.cached import CachedModel, Growth
 from practicum.policy.layouts import inference_forwards, padding, replaced_forwards
@@ -19,6 +20,7 @@ from practicum.rollout.guesses import Guesser
 
 T = TypeVar("T")
 _MOST_GUESSES, _LEAST_CHANCE = 8, 0.3
+_MOST_ALTERNATIVES = 200
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Request:
     max_tokens: int
     temperature: float  # 0 is greedy
     seed: int
+    allowed: Callable[[Sequence[int]], bool] | None = None  # of a reply so far; else the next best token is taken
 
 
 @dataclass
@@ -122,6 +125,8 @@ class _Run(Generic[T]):
 
     def _make_room(self) -> None:
         """Drops the nodes that no dialogue needs. If too many are left, the youngest wait, to be computed again."""
+        if not self.streams:  # the next dialogue may share the prompt of those that have ended
+            return
         if len(self.tree) < min(self.pruned_to * 9 // 8 + self.budget.pass_tokens, self.budget.cached_tokens):
             return
         self.tree.keep_only(stream.path for stream in self.streams)
@@ -163,9 +168,9 @@ class _Run(Generic[T]):
         uniforms = [value for stream, count in zip(ready, counts, strict=True) for value in stream.uniforms(count)]
         with torch.inference_mode(), self.policy.autocast():
             logits = self.model.logits(self.growths, list(row_of), self.tree.capacity)
-            drawn = zip(*draw(logits, rows, heats, uniforms), strict=True)
+            drawn = zip(*draw(logits, rows, heats, uniforms), rows, strict=True)
         for stream, count in zip(ready, counts, strict=True):
-            self._take(stream, list(islice(drawn, count)), guessed[stream.path[-1]])
+            self._take(stream, list(islice(drawn, count)), guessed[stream.path[-1]], logits)
 
     def _guess(self, tips: dict[int, _Stream[T]]) -> dict[int, list[tuple[int, int]]]:
         """Adds likely tokens after the tips, as (token, node): those that should save more than they waste, and the
@@ -188,9 +193,17 @@ class _Run(Generic[T]):
             guessed[tip].append((token, path[-1]))
         return guessed
 
-    def _take(self, stream: _Stream[T], drawn: list[tuple[int, float]], guessed: list[tuple[int, int]]) -> None:
-        completion = stream.completion
-        for (token, logprob), (guess, node) in zip(drawn, [*guessed, (-1, -1)], strict=True):
+    def _take(
+        self, stream: _Stream[T], drawn: list[tuple[int, float, int]], guessed: list[tuple[int, int]], logits: Tensor
+    ) -> None:
+        completion, allowed = stream.completion, stream.request.allowed
+        for (token, logprob, row), (guess, node) in zip(drawn, [*guessed, (-1, -1)], strict=True):
+            if allowed and not allowed([*completion.tokens, token]):
+                scores, tokens = logits[row].float().log_softmax(0).topk(min(_MOST_ALTERNATIVES, logits.shape[1]))
+                options = zip(tokens.tolist(), scores.tolist(), strict=True)
+                token, logprob = next((o for o in options if allowed([*completion.tokens, o[0]])), (token, logprob))
+                if not allowed([*completion.tokens, token]):  # nothing can save this reply, so the search stops
+                    stream.request, allowed = replace(stream.request, allowed=None), None
             stream.tokens.append(token)
             completion.tokens.append(token)
             completion.logprobs.append(logprob)

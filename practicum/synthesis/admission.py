@@ -1,14 +1,22 @@
-"""Decides which later problems may join the training split: flywheel variants, and questions that arrived."""
+"""Decides which later problems may join the training split: flywheel variants, a teacher's, and the user's own."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
-from practicum.environments.sql.sandbox import Sandbox
+from practicum.environments.sql.environment import SqlEnvironment
+from practicum.environments.sql.shorthand import shortened
 from practicum.records import ARRIVED, Problem, normal_text
 
+REFUSALS = {
+    "held_out": "it is a held-out problem, or has the same answers as one",
+    "duplicate": "its question is already a training problem",
+    "no_answer": "its query fails, or gives no rows or too many",
+}
 
-def admit(newcomers: Sequence[Problem], known: Sequence[Problem], sandbox: Sandbox) -> dict[str, str]:
+
+def admit(newcomers: Sequence[Problem], known: Sequence[Problem], environment: SqlEnvironment) -> dict[str, str]:
     """Why each refused newcomer is refused, by id. A parent must come before its children."""
     held_out = [problem for problem in known if problem.split != "train"]
     barred = {mark for problem in held_out for mark in _marks(problem)}
@@ -16,14 +24,18 @@ def admit(newcomers: Sequence[Problem], known: Sequence[Problem], sandbox: Sandb
 
     @cache
     def held_out_answers() -> set[tuple]:
-        return {_answers(problem, sandbox) for problem in held_out}
+        return {_answers(p, environment) for p in held_out if p.reference.get("check", "copies") == "copies"}
 
     def reason_against(problem: Problem) -> str | None:
         if problem.split != "train" or not barred.isdisjoint((*_marks(problem), problem.parent)):
             return "held_out"
         if not taken.isdisjoint(_marks(problem)):
             return "duplicate"
-        if not (answers := _answers(problem, sandbox)):
+        if problem.database not in environment.desks:
+            return "no_answer"
+        if not problem.reference["sql"] or problem.category == "empty":
+            return None
+        if not (answers := _answers(problem, environment)):
             return "no_answer"
         # A person's query has no canonical form. One that answers as a held-out query does is taken to be that query.
         return "held_out" if problem.category == ARRIVED and answers in held_out_answers() else None
@@ -38,16 +50,28 @@ def admit(newcomers: Sequence[Problem], known: Sequence[Problem], sandbox: Sandb
     return refused
 
 
+def in_house_style(problem: Problem, environment: SqlEnvironment) -> Problem:
+    """Gives a person's query the spelling that the agent is shown."""
+    if not (sql := problem.reference["sql"]) or "short" in problem.reference:
+        return problem
+    short = shortened(sql, problem.reference["ordered"], environment.desk(problem))
+    return replace(problem, reference=problem.reference | {"short": short})
+
+
 def _marks(problem: Problem) -> tuple[str, str]:
-    return problem.id, normal_text(problem.question)
+    return problem.id, f"{problem.database} {normal_text(problem.question)}"
 
 
-def _answers(problem: Problem, sandbox: Sandbox) -> tuple:
+def _answers(problem: Problem, environment: SqlEnvironment) -> tuple:
     """The cells of its results on the data and on the perturbed copy, in no order. Empty if it has no usable answer."""
-    results = [sandbox.run(problem.reference["sql"], perturbed) for perturbed in (False, True)]
+    if not problem.reference["sql"]:
+        return ()
+    results = [
+        environment.desk(problem).sandbox.run(problem.reference["sql"], perturbed) for perturbed in (False, True)
+    ]
     if not results[0].rows or any(result.error or result.truncated for result in results):
         return ()
-    return tuple(
+    return problem.database, *(
         frozenset(Counter(_rounded(cell) for row in result.rows for cell in row).items()) for result in results
     )
 

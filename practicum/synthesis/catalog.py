@@ -1,125 +1,181 @@
-"""What each table and column can be asked about, and what to call it."""
+"""What each table and column can be asked about, and which tables it is related to."""
 
 import math
 import re
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
+from practicum.environments.sql.completion import join_clause
+from practicum.environments.sql.desk import Desk
 from practicum.environments.sql.engines import Connection, connect
-from practicum.environments.sql.schema import Column, Database, Schema, Table, singular, words
+from practicum.environments.sql.english import singular, words
+from practicum.environments.sql.routes import Route, detours, routes_from
+from practicum.environments.sql.schema import Column, Schema, Table, Term
+from practicum.synthesis import naming
+from practicum.synthesis.naming import Adjectives, Wordings
 
 _SAMPLED_ROWS = 2000
 _MAX_VALUE_CHARACTERS = 40
 _MAX_GROUPS = 31
-_IDENTIFIER_WORDS = {"id", "key", "code", "no", "zip", "uuid"}
-_CALENDAR_WORDS = {"year", "quarter", "month", "week", "weekday", "day", "hour", "minute", "second"}
-_MASS_NOUNS = {
-    "data",
-    "equipment",
-    "information",
-    "inventory",
-    "news",
-    "people",
-    "staff",
-    "stock",
-    "traffic",
-    "weather",
-}
+_IDENTIFIER = re.compile(r"\b(id|key|code|number|zip|uuid|postcode|phone|ssn)$|^(phone|zip)\b")
+_CALENDAR_WORDS = {"quarter", "month", "week", "weekday", "day", "hour", "minute", "second"}
+_FLAGS = ({"y", "n"}, {"t", "f"}, {"yes", "no"}, {"true", "false"}, {"1", "0"})
+_PERSONAL = re.compile(r"\b(first name|last name|gender|sex|nationality|birth)\b")
 
 
 @dataclass(eq=False)
 class Attribute:
     column: Column
-    phrase: str
+    sql: str
+    wordings: Wordings
     values: list[Any]  # a sample, with repeats, of values that can be written in a question
-    names_a_row: bool
-    categorical: bool
-    measure: bool
+    key: bool = False
+    names_a_row: bool = False
+    categorical: bool = False
+    measure: bool = False
+    year: bool = False
+    flag: bool = False
+    adjectives: Adjectives | None = None
+
+    @property
+    def phrase(self) -> str:
+        return next(iter(self.wordings))
 
     @property
     def amount(self) -> bool:
         """Nobody asks for a total month."""
-        return self.measure and self.phrase not in _CALENDAR_WORDS
+        return self.measure and not self.year and self.phrase not in _CALENDAR_WORDS
 
     @property
-    def groupable(self) -> bool:
-        return self.categorical and self.column.distinct <= _MAX_GROUPS and not self.column.missing
+    def sortable(self) -> bool:
+        return self.measure or self.column.kind == "date"
 
 
 @dataclass(eq=False)
-class Link:
-    """Each `child` row refers to one `parent` row, which it calls its `role`."""
+class Relation:
+    target: "Entity"
+    route: Route
+    role: str = ""  # where two joins lead to the target: what this one makes of it
+    clause: str = ""  # and the join that the query must then write
 
-    child: "Entity"
-    column: Column
-    parent: "Entity"
-    key: Column
-    role: str
+    @property
+    def to_many(self) -> bool:
+        return any(step.to_many for step in self.route)
 
 
 @dataclass(eq=False)
 class Entity:
     table: Table
-    one: str
-    many: str
+    wordings: Wordings
     attributes: list[Attribute]
-    parents: list[Link] = field(default_factory=list)
-    children: list[Link] = field(default_factory=list)
+    terms: list[Term]
+    relations: list[Relation] = field(default_factory=list)
+
+    @property
+    def label(self) -> Attribute | None:
+        """The column that answers "which one?"."""
+        named = (a for a in self.attributes if a.column.kind == "text" and {"name", "title"} & a.wordings.keys())
+        return min(named, key=lambda attribute: attribute.phrase not in ("name", "title"), default=None)
+
+    @property
+    def personal(self) -> bool:
+        noun = next(iter(self.wordings))
+        described = any(_PERSONAL.search(attribute.phrase) for attribute in self.attributes)
+        return described or bool(re.search(r"(person|staff|ee|ist|[hgmnty]er|[th]or)$", noun))
+
+    @property
+    def interest(self) -> float:
+        """A table that only links others is seldom a question's subject."""
+        verb = re.search(r"^(has|is) | (in|of|to|with|by)$", next(iter(self.wordings)))
+        return 0.1 if verb else math.sqrt(sum(not attribute.key for attribute in self.attributes)) + 0.2
 
 
-def build_catalog(database: Database) -> list[Entity]:
-    schema = database.schema()
-    with closing(connect(schema.dialect, database.original, read_only=True)) as connection:
-        entities = {table.name: _entity(connection, schema, table) for table in schema.tables if table.rows > 1}
-    for join in schema.joins:
-        child, parent = entities.get(join.child), entities.get(join.parent)
-        if child and parent and child is not parent:
-            stem = [word for word in words(join.column) if word not in _IDENTIFIER_WORDS]
-            siblings = sum((other.child, other.parent) == (join.child, join.parent) for other in schema.joins)
-            role = f"{' '.join(stem).removesuffix(parent.one)} {parent.one}" if siblings > 1 else parent.one
-            column, key = child.table.column(join.column), parent.table.column(join.key)
-            link = Link(child, column, parent, key, " ".join(role.split()))
-            child.parents.append(link)
-            parent.children.append(link)
-    return [entity for entity in entities.values() if entity.attributes]
-
-
-def _entity(connection: Connection, schema: Schema, table: Table) -> Entity:
-    columns = [column for column in table.columns if column.kind != "other" and column.distinct > 1]
-    rows: list[Any] = []
-    if columns:
-        selected = ", ".join(f"cast({c.sql} as text)" if c.kind in ("date", "text") else c.sql for c in columns)
-        numbered = f'select row_number() over () as "practicum row", * from {table.sql}'
-        stride = math.ceil(table.rows / _SAMPLED_ROWS)
-        rows = connection.execute(
-            f'select {selected} from ({numbered}) where "practicum row" % {stride} = 0'
-        ).fetchall()
-    keys = schema.referenced_columns(table) | set(table.primary_key)
-    keys |= {join.column for join in schema.joins if join.child == table.name}
-    attributes = []
-    for column, sample in zip(columns, zip(*rows, strict=True), strict=True):
-        present = [value for value in sample if value is not None]
-        values = [value for value in present if _writable(value)]
-        if len(values) > len(present) / 2:
-            attributes.append(_attribute(table, column, values, column.name in keys))
-    return Entity(table, *_nouns(table.name), attributes)
-
-
-def _attribute(table: Table, column: Column, values: list[Any], is_key: bool) -> Attribute:
-    name = words(column.name)
-    identifier = is_key or name[-1] in _IDENTIFIER_WORDS
-    repeats = column.distinct <= 0.7 * (table.rows - column.missing)
-    discrete = column.kind == "text" or (column.kind == "integer" and (identifier or column.distinct <= _MAX_GROUPS))
-    names = column.kind == "text" or (column.kind == "integer" and identifier)
-    return Attribute(
-        column,
-        " ".join(name),
-        [float(value) for value in values] if column.kind == "real" else values,
-        names_a_row=names and column.distinct >= 0.9 * table.rows,
-        categorical=discrete and repeats,
-        measure=column.kind in ("integer", "real") and not identifier and column.distinct > 2,
+def build_catalog(desk: Desk) -> list[Entity]:
+    schema = desk.schema
+    tables = [table for table in schema.tables if table.rows > 1]
+    named = [naming.table_wordings(table.name) for table in tables]
+    # A table that only links others does not keep the word for one of them to itself.
+    nouns = naming.unambiguous(
+        [dict([*own.items()][:1]) if _links(t, schema) else own for t, own in zip(tables, named, strict=True)]
     )
+    with closing(connect(schema.dialect, desk.database.original, read_only=True)) as connection:
+        entities = {t.name: _entity(connection, schema, t, noun) for t, noun in zip(tables, nouns, strict=True)}
+    entities = {name: entity for name, entity in entities.items() if entity.attributes}
+    for entity in entities.values():
+        for name, routes in routes_from(schema, [entity.table.name]).items():
+            if name not in entities:
+                continue
+            if len(routes) == 1 and len(routes[0]) + detours(routes[0]) <= 3:
+                entity.relations.append(Relation(entities[name], routes[0]))
+            elif len(routes[0]) == 1:
+                for (step,) in routes:
+                    stem = _IDENTIFIER.sub("", next(iter(naming.column_wordings(step.join.column, "?", set(), ""))))
+                    entity.relations.append(Relation(entities[name], (step,), stem.strip(), join_clause(step, schema)))
+    return list(entities.values())
+
+
+def _links(table: Table, schema: Schema) -> bool:
+    return sum(join.child == table.name for join in schema.joins) >= max(2, len(table.columns) - 1)
+
+
+def _entity(connection: Connection, schema: Schema, table: Table, nouns: Wordings) -> Entity:
+    terms = [term for term in schema.terms if term.table == table.name]
+    derived = [
+        Column(name=term.name, sql=term.sql, kind="real", distinct=table.rows, missing=0, unique=False)
+        for term in terms
+        if not term.condition
+    ]
+    columns = [column for column in table.columns if column.kind != "other"] + derived
+    if not columns:
+        return Entity(table, nouns, [], [])
+    selected = ", ".join(f"cast({c.sql} as text)" if c.kind in ("date", "text") else c.sql for c in columns)
+    numbered = f'(select row_number() over () as "practicum row", * from {table.sql}) as {table.sql}'
+    stride = math.ceil(table.rows / _SAMPLED_ROWS)
+    rows = connection.execute(f'select {selected} from {numbered} where "practicum row" % {stride} = 0').fetchall()
+    keys = schema.referenced_columns(table) | {join.column for join in schema.joins if join.child == table.name}
+    keys |= set(table.primary_key) if len(table.primary_key) == 1 else set()
+    table_words = {singular(word) for other in schema.tables for word in words(other.name)}
+    wordings = naming.unambiguous(
+        [naming.column_wordings(column.name, table.name, table_words, column.description) for column in columns]
+    )
+    attributes = []
+    for column, own, sample in zip(columns, wordings, zip(*rows, strict=True), strict=True):
+        present = [int(value) if isinstance(value, bool) else value for value in sample if value is not None]
+        values = [float(value) if column.kind == "real" else value for value in present if _writable(value)]
+        sql = column.sql if column in derived else schema.spell(table, column)
+        attributes.append(attribute := Attribute(column, sql, own, values, key=column.name in keys))
+        if len(values) > len(present) / 2 and column.distinct > 1:
+            _classify(attribute, table)
+    for attribute in attributes:  # an adjective that could mean two columns means neither
+        rivals = [other for other in attributes if other.adjectives and other.adjectives == attribute.adjectives]
+        for rival in rivals if len(rivals) > 1 else []:
+            rival.adjectives = None
+    return Entity(table, nouns, attributes, [term for term in terms if term.condition])
+
+
+def _classify(attribute: Attribute, table: Table) -> None:
+    column, values = attribute.column, attribute.values
+    coded = attribute.key or bool(_IDENTIFIER.search(attribute.phrase))
+    numeric = column.kind in ("integer", "real") or (column.kind == "text" and _sorts_as_numbers(values))
+    whole = numeric and all(float(value).is_integer() for value in values)
+    attribute.flag = {str(value).lower() for value in values} in _FLAGS and not coded
+    attribute.measure = numeric and not coded and not attribute.flag
+    attribute.year = attribute.measure and whole and all(1000 <= float(value) <= 2100 for value in values)
+    attribute.year &= bool(re.search(r"year|ed\b|built|season", attribute.phrase))
+    names = (column.kind == "text" and not attribute.measure) or (whole and coded)
+    attribute.names_a_row = names and column.distinct >= 0.9 * table.rows
+    repeats = column.distinct <= 0.9 * (table.rows - column.missing)
+    attribute.categorical = repeats and (names or (whole and column.distinct <= min(_MAX_GROUPS, 0.7 * table.rows)))
+    if attribute.sortable:
+        attribute.adjectives = naming.adjectives_for(attribute.phrase, attribute.year or column.kind == "date")
+
+
+def _sorts_as_numbers(texts: list[str]) -> bool:
+    """Numbers that are stored as text can be compared only if the two orders agree."""
+    numbers = all(re.fullmatch(r"(0|[1-9]\d*)(\.\d+)?", text) for text in texts)
+    return numbers and all(float(low) <= float(high) for low, high in pairwise(sorted(texts)))
 
 
 def _writable(value: Any) -> bool:
@@ -127,14 +183,3 @@ def _writable(value: Any) -> bool:
         plain = value == value.strip() and value.isprintable() and not re.search(r'[\\"`<\ufffd]', value)
         return plain and 0 < len(value) <= _MAX_VALUE_CHARACTERS
     return math.isfinite(value)
-
-
-def _nouns(table: str) -> tuple[str, str]:
-    name = " ".join(words(table))
-    if name.split()[-1] in _MASS_NOUNS:
-        return f"{name} record", f"{name} records"
-    if singular(name) != name:
-        return singular(name), name
-    if re.search(r"[^aeiou]y$", name):
-        return name, name[:-1] + "ies"
-    return name, name + ("es" if re.search(r"(s|x|ch|sh)$", name) else "s")

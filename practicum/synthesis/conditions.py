@@ -1,90 +1,147 @@
-"""Filters, each as SQL and as words. Values come from the data."""
+"""Filters on a table's own columns, each as SQL and as words. Values come from the data."""
 
 import calendar
 import re
+from dataclasses import replace
 
+from practicum.environments.sql.english import DEMONYMS, SEXES, plural, singular
 from practicum.environments.sql.schema import literal
-from practicum.synthesis.catalog import Link
-from practicum.synthesis.query import Condition
-from practicum.synthesis.scope import Field, Scope, Unsuitable
+from practicum.synthesis.query import Condition, Form, Query
+from practicum.synthesis.scope import Field, Scope, Unsuitable, article
 
 _COMPARISONS = {
-    ">": ("above {}", "over {}", "greater than {}", "more than {}", "higher than {}", "in excess of {}"),
-    "<": ("below {}", "under {}", "less than {}", "lower than {}", "smaller than {}"),
-    ">=": ("at least {}", "{} or more", "no less than {}", "not below {}"),
-    "<=": ("at most {}", "{} or less", "no more than {}", "not above {}"),
+    ">": "[[above|over|greater than|more than|higher than|larger than|bigger than|exceeding]] {}",
+    "<": "[[below|under|less than|lower than|smaller than]] {}",
+    ">=": "[[at least {}|at least {}|{} or more|no less than {}|greater than or equal to {}]]",
+    "<=": "[[at most {}|{} or less|no more than {}|not higher than {}|less than or equal to {}]]",
 }
-_DAY_OPERATORS = {"day": "=", "before": "<", "after": ">"}
+_COUNTS = {">": "[[more than|over]]", "<": "[[less than|fewer than]]", ">=": "at least", "<=": "at most"}
+_TIMES = {
+    ">": "[[after|after|later than]]",
+    "<": "[[before|before|earlier than|prior to]]",
+    ">=": "in or after",
+    "=": "in",
+}
+_PLACE = re.compile(r"country|nation|citizen|city|town|state|region|continent|location|district|county|area|origin")
+_NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _SQLITE_DATE_PARTS = {"year": "%Y", "month": "%m"}
 
 
-def simple(scope: Scope, through: Link | None = None) -> Condition:
+def simple(scope: Scope) -> Condition:
     """The everyday filters, in about the proportions that people use them."""
-    field = scope.field(lambda a: a.categorical or a.measure or (through and a.names_a_row), through)
-    discrete = field.attribute.categorical or field.attribute.names_a_row
-    kinds = [equals, either, matches] if discrete else [compares, between]
-    return scope.rng.choices(kinds, [8, 1.5, 1][: len(kinds)])[0](scope, field)
+    if scope.entity.terms and scope.chance(0.25):
+        term = scope.pick(scope.entity.terms)
+        return Condition("either" if " or " in term.sql else "term", term.sql, term.name, "before")
+    field = scope.field(lambda a: a.categorical or a.measure or a.flag or (a.names_a_row and a.column.kind == "text"))
+    if field.attribute.measure:
+        return scope.pick([compares, between, equals, either], [10, 1.2, 2, 0.7 + field.attribute.year])(scope, field)
+    return scope.pick([equals, either, matches], [10, 1.3, 1.3])(scope, field)
 
 
-def some(scope: Scope, *weights: float) -> list[Condition]:
+def some(scope: Scope, *odds: float) -> list[Condition]:
     """Zero, one, two... simple filters, with these odds."""
-    return [simple(scope) for _ in range(scope.rng.choices(range(len(weights)), weights)[0])]
+    filters = [simple(scope) for _ in range(scope.pick(range(len(odds)), odds))]
+    if len(filters) == 2 and filters[0].form == filters[1].form != "name" and scope.chance(0.3):
+        sql, phrase = (" or ".join(getattr(part, side) for part in filters) for side in ("sql", "phrase"))
+        return [Condition("either", sql, phrase, filters[0].form, weight=2)]
+    return filters
 
 
-def equals(scope: Scope, field: Field) -> Condition:
-    value = scope.pick(field.attribute.values)
-    phrase = _predicate(scope, field, _shown(scope, value))
-    return Condition("equals", f"{field.sql} = {literal(value)}", phrase, field.sql)
+def equals(scope: Scope, field: Field, value: object = None) -> Condition:
+    value = scope.pick(field.attribute.values) if value is None else value
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return Condition("equals", f"{field.sql} = {literal(value)}", *_holds(scope, field, [value]))
 
 
 def either(scope: Scope, field: Field) -> Condition:
-    first, second = sorted(_two(scope, field.attribute.values))
-    phrase = _predicate(scope, field, f"{_shown(scope, first)} or {_shown(scope, second)}")
-    return Condition("either", f"{field.sql} in ({literal(first)}, {literal(second)})", phrase, field.sql)
-
-
-def matches(scope: Scope, field: Field) -> Condition:
-    """Part of a text value. LIKE ignores case in SQLite and not in DuckDB; each dialect's own reading counts."""
-    parts = str(scope.pick(field.attribute.values)).split()
-    if len(parts) < 2 or not all(part.isalnum() for part in (parts[0], parts[-1])):
+    if field.attribute.column.distinct < 3:
         return equals(scope, field)
-    verb, part, pattern = scope.pick(
-        [
-            (scope.say("starts with", "begins with"), parts[0], f"{parts[0]}%"),
-            ("ends with", parts[-1], f"%{parts[-1]}"),
-            (scope.say("contains", "includes"), parts[-1], f"%{parts[-1]}%"),
-        ]
+    if field.attribute.amount and scope.chance(0.5):
+        low, high = sorted(two(scope, [_threshold(scope, field) for _ in range(4)]))
+        rest = scope.say(f"{_COMPARISONS['>'].format(high)} or {_COMPARISONS['<'].format(low)}")
+        sql = f"{field.sql} > {high} or {field.sql} < {low}"
+        return Condition("either", sql, *_one_of(scope, _predicates(field.phrase, rest)))
+    values = two(scope, field.attribute.values)
+    return Condition(
+        "either", " or ".join(f"{field.sql} = {literal(v)}" for v in values), *_holds(scope, field, values)
     )
-    return Condition("matches", f"{field.sql} like '{pattern}'", f"whose {field.phrase} {verb} '{part}'", field.sql)
 
 
 def differs(scope: Scope, field: Field) -> Condition:
     value = scope.pick(field.attribute.values)
-    phrase = f"whose {field.phrase} is {scope.say('not', 'anything but', 'other than')} {_shown(scope, value)}"
-    return Condition("differs", f"{field.sql} != {literal(value)}", phrase, field.sql)
+    phrase, form = _holds(scope, field, [value])
+    if form == "be":
+        phrase = f"not {phrase}"
+    elif form == "have" and scope.chance(0.6):
+        phrase, form = scope.say(f"[[that do not have|without|not having]] {phrase}"), "after"
+    else:
+        shown = _shown(scope, field, value)
+        phrase, form = scope.say(f"whose {field.phrase} is [[not|not|not|other than|anything but]] {shown}"), "after"
+    return Condition("differs", f"{field.sql} != {literal(value)}", phrase, form)
 
 
-def compares(scope: Scope, field: Field) -> Condition:
-    operator = scope.say(">", ">", "<", "<", ">=", "<=")
-    threshold = round_number(scope.pick(field.attribute.values))
-    phrase = _predicate(scope, field, scope.say(*_COMPARISONS[operator]).format(threshold))
-    return Condition("compares", f"{field.sql} {operator} {threshold}", phrase, field.sql)
+def matches(scope: Scope, field: Field) -> Condition:
+    """Part of a text value. LIKE ignores case in SQLite and not in DuckDB; each dialect's own reading counts."""
+    value = str(scope.pick(field.attribute.values))
+    if not (parts := re.findall(r"[A-Za-z]{3,}", value)) or field.attribute.flag:
+        return equals(scope, field)
+    kind, part = scope.pick(
+        [(scope.say("[[word|word|string|phrase]]"), scope.pick(parts))] * 2
+        + [("letter", scope.pick(parts[0])), ("substring", value[1:4])]
+    )
+    verbs, pattern = ("contains", "containing"), f"%{part}%"
+    if scope.chance(0.25):
+        kind, part = scope.pick([("letter", value[0]), ("substring", value[:3])])
+        verbs, pattern = ("starts with", "starting with"), f"{part}%"
+    elif scope.chance(0.12):
+        kind, part, verbs, pattern = "letter", value[-1], ("ends with", "ending in"), f"%{value[-1]}"
+    if not part.isalpha():
+        raise Unsuitable
+    part = scope.say(f"[[the {kind} |the {kind} |]][['{part}'|\"{part}\"|'{part}'|{part}]]")
+    forms: list[tuple[str, Form]] = [
+        (f"whose {field.phrase} {verbs[0]} {part}", "after"),
+        (f"{article(field.phrase)} {verbs[1]} {part}", "have"),
+    ]
+    if verbs[0] == "contains":
+        forms += [(f"{part} in [[their|its|the]] {field.phrase}", "have")]
+        forms += [(f"whose {field.phrase} [[has|includes|is like]] {part}", "after")]
+    return Condition("matches", f"{field.sql} like '{pattern}'", *_one_of(scope, forms))
+
+
+def compares(scope: Scope, field: Field, operator: str = "", threshold: float | None = None) -> Condition:
+    attribute, name = field.attribute, field.phrase
+    operator = operator or scope.pick([">", "<", ">=", "<="], [6, 4, 1, 0 if attribute.year else 0.7])
+    threshold = _threshold(scope, field) if threshold is None else threshold
+    sql, number = f"{field.sql} {operator} {threshold}", spoken(scope, threshold, 0.15)
+    if attribute.year:
+        return Condition("compares", sql, *_happened(scope, field, f"{_TIMES[operator]} {threshold}"))
+    rest = scope.say(_COMPARISONS[operator]).format(number)
+    forms = _predicates(name, rest) + [(f"{_COUNTS[operator]} {number} {name}", "have")] * 3 * (singular(name) != name)
+    if attribute.adjectives and "=" not in operator:
+        forms += [(f"{attribute.adjectives.comparative[operator == '<']} than {number}", "be")] * 3
+    if counted := re.fullmatch(r"(\w+) (?:capacity|count)|(population)", attribute.phrase):
+        forms += [(f"{_COUNTS[operator]} {number} {plural(counted[1]) if counted[1] else 'people'}", "have")] * 2
+    if attribute.phrase == "age":
+        forms += [(f"{rest} [[years old|years of age]]", "be"), (f"[[aged |]]{rest}", "be")]
+    return Condition("compares", sql, *_one_of(scope, forms))
 
 
 def between(scope: Scope, field: Field) -> Condition:
-    low, high = sorted(_two(scope, [round_number(value) for value in field.attribute.values[::7]]))
-    phrase = _predicate(scope, field, scope.say(f"between {low} and {high}", f"from {low} to {high}") + " inclusive")
-    return Condition("between", f"{field.sql} between {low} and {high}", phrase, field.sql)
+    low, high = sorted(two(scope, [_threshold(scope, field) for _ in range(4)]))
+    rest = scope.say(f"[[between {low} and {high}|between {low} and {high}|from {low} to {high}]]")
+    words = _happened(scope, field, rest) if field.attribute.year else _one_of(scope, _predicates(field.phrase, rest))
+    return Condition("between", f"{field.sql} between {low} and {high}", *words)
 
 
 def missing(scope: Scope) -> Condition:
     field = scope.field(lambda a: a.column.missing)
     name = field.phrase
-    if scope.rng.random() < 0.65:
-        phrase = scope.say(f"whose {name} is missing", f"with no {name} recorded", f"where the {name} is unknown")
-        return Condition("missing", f"{field.sql} is null", phrase, field.sql)
-    phrase = scope.say(f"whose {name} is known", f"with a recorded {name}", f"where the {name} is not missing")
-    return Condition("present", f"{field.sql} is not null", phrase, field.sql)
+    if scope.chance(0.65):
+        forms: list[tuple[str, Form]] = [(f"whose {name} is [[missing|unknown|null]]", "after")]
+        forms += [(f"no {name}[[| recorded]]", "have"), (f"without {article(name)}", "after")]
+        return Condition("missing", f"{field.sql} is null", *_one_of(scope, forms))
+    forms = [(f"whose {name} is [[known|not missing|not null]]", "after"), (f"a [[recorded|known]] {name}", "have")]
+    return Condition("present", f"{field.sql} is not null", *_one_of(scope, forms))
 
 
 def dated(scope: Scope) -> Condition:
@@ -92,74 +149,145 @@ def dated(scope: Scope) -> Condition:
     days = sorted({value[:10] for value in field.attribute.values if re.match(r"\d{4}-\d\d-\d\d", value)})
     day = scope.pick(days)
     several_years = days[0][:4] != days[-1][:4]
-    kind = scope.say("month", "month", "day", "before", "after", *["year"] * several_years)
+    kind = scope.say("month", "day", "before", "after", *["year"] * 2 * several_years)
     if kind in ("year", "month"):
         number = day[:4] if kind == "year" else day[5:7]
-        sql = f"{_date_part(scope, field, kind)} = {literal(number if scope.dialect == 'sqlite' else int(number))}"
+        sql = f"{kind}({field.sql}) = {int(number)}"
+        if scope.desk.schema.dialect == "sqlite":
+            sql = f"strftime('{_SQLITE_DATE_PARTS[kind]}', {field.sql}) = '{number}'"
         month = f"{calendar.month_name[int(day[5:7])]}{' of any year' * several_years}"
         words = f"in {number if kind == 'year' else month}"
     else:
-        sql = f"date({field.sql}) {_DAY_OPERATORS[kind]} '{day}'"
+        sql = f"date({field.sql}) { {'day': '=', 'before': '<', 'after': '>'}[kind] } '{day}'"
         words = f"{'on' if kind == 'day' else kind} {day}"
-    return Condition(kind, sql, _predicate(scope, field, words), field.sql)
+    return Condition(kind, sql, *_happened(scope, field, words))
 
 
-def _date_part(scope: Scope, field: Field, part: str) -> str:
-    if scope.dialect == "sqlite":
-        return f"strftime('{_SQLITE_DATE_PARTS[part]}', {field.sql})"
-    return f"{part}({field.sql})"
-
-
-def against_all_rows(scope: Scope) -> Condition:
-    field = scope.field(lambda a: a.amount)
-    operator, function, words = scope.pick(
-        [
-            (">", "avg", scope.say("above average", "higher than the overall average")),
-            ("<", "avg", scope.say("below average", "lower than the overall average")),
-            ("=", "max", "equal to the overall maximum"),
-            ("=", "min", "equal to the overall minimum"),
-        ]
-    )
-    sql = f"{field.sql} {operator} (select {function}({field.sql}) from {scope.entity.table.sql})"
-    return Condition("scalar_subquery", sql, _predicate(scope, field, words), field.sql, weight=2)
-
-
-def has_child(scope: Scope, negated: bool) -> Condition:
-    link = scope.pick(scope.entity.children)
-    inner = Scope(link.child, scope.dialect, scope.rng)
-    filters = some(inner, 1, 2) if negated else [simple(inner)]
-    if any(condition.column == link.column.sql for condition in filters):
-        raise Unsuitable
-    child = inner.rows(filters, one=True)
-    if link.role != scope.entity.one:
-        phrase = f"that are the {link.role} of {'no' if negated else 'at least one'} {child}"
-    elif negated:
-        phrase = scope.say("that have no", "without any", "with no") + f" {child}"
+def against_other_rows(scope: Scope) -> Condition:
+    """Compares a row with the average, or with every row of a kind, or with some of them."""
+    field, inner = scope.field(lambda a: a.measure), Scope(scope.entity, scope.desk, scope.rng)
+    inner.use(field.attribute)
+    operator, name = scope.pick(">><"), field.phrase
+    others = [] if scope.chance(0.55) and field.attribute.amount else [simple(inner)]
+    if not others:
+        function, rival = "avg", scope.say(f"[[average|the average|the average {name}|the overall average]]")
+    elif others[0].form == "name":
+        function, rival = "max", inner.the(others, one=True)
     else:
-        phrase = scope.say("that have at least one", "with at least one", "that have some") + f" {child}"
-    if negated and link.column.missing:  # one NULL would make NOT IN false for every row
-        filters.append(Condition("present", f"{link.column.sql} is not null", "", link.column.sql))
-    sql = f"{link.key.sql} {'not ' * negated}in ({inner.query([link.column.sql], filters).sql})"
-    return Condition("has_none" if negated else "has_some", sql, phrase, link.key.sql, weight=2)
+        every = scope.chance(0.6)
+        function = "max" if every == (operator == ">") else "min"
+        rival = scope.say(f"all {inner.rows(others)}" if every else f"[[some|at least one]] {inner.rows(others, True)}")
+        if scope.chance(0.35):
+            rival = f"the {'maximum' if function == 'max' else 'minimum'} {name} of {inner.rows(others)}"
+    forms = _predicates(name, scope.say(_COMPARISONS[operator]).format(rival))
+    forms.append((f"a {'[[higher|greater]]' if operator == '>' else '[[lower|smaller]]'} {name} than {rival}", "have"))
+    if field.attribute.adjectives:
+        forms += [(f"{field.attribute.adjectives.comparative[operator == '<']} than {rival}", "be")] * 3
+    sql = f"{field.sql} {operator} ({inner.query([f'{function}({field.sql})'], others).sql})"
+    return replace(Condition("scalar_subquery", sql, *_one_of(scope, forms)), weight=2)
 
 
-def round_number(value: float) -> int | float:
-    """Two significant digits, as people choose thresholds. Years keep their four."""
-    rounded = float(value if isinstance(value, int) and 1900 <= value <= 2100 else f"{value:.2g}")
+def extreme(scope: Scope) -> Condition:
+    """Every row that has the highest value, or the lowest."""
+    field, function = scope.field(lambda a: a.measure), scope.pick(["max", "max", "min"])
+    size = "[[highest|largest|maximum]]" if function == "max" else "[[lowest|smallest|minimum]]"
+    sql = f"{field.sql} = ({Query((f'{function}({field.sql})',), scope.entity.table.sql).sql})"
+    return Condition("scalar_subquery", sql, scope.say(f"the {size} {field.phrase}"), "have", weight=2)
+
+
+def spoken(scope: Scope, number: float, share: float) -> str:
+    return _NUMBER_WORDS[int(number)] if number in range(1, 11) and scope.chance(share) else str(number)
+
+
+def round_number(value: float, digits: int = 2) -> int | float:
+    """As people choose thresholds."""
+    rounded = float(f"{value:.{digits}g}")
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _predicate(scope: Scope, field: Field, rest: str) -> str:
-    lead = scope.say("whose {} is", "where the {} is", "with {}", "for which the {} is", "having {}")
-    return f"{lead.format(field.phrase)} {rest}"
-
-
-def _shown(scope: Scope, value: object) -> str:
-    """Text that could run into the words around it is always quoted."""
-    bare = not isinstance(value, str) or (re.fullmatch(r"[A-Z][\w/-]+", value) and scope.rng.random() < 0.6)
-    return str(value) if bare else f'"{value}"' if "'" in str(value) else f"'{value}'"
-
-
-def _two(scope: Scope, values: list[object]) -> list:
+def two(scope: Scope, values: list) -> list:
     first = scope.pick(values)
     return [first, scope.pick([value for value in values if value != first])]
+
+
+def _threshold(scope: Scope, field: Field) -> int | float:
+    exact = field.attribute.year or field.attribute.column.kind == "text"
+    return round_number(float(scope.pick(field.attribute.values)), 12 if exact else scope.pick([1, 2, 2]))
+
+
+def _holds(scope: Scope, field: Field, values: list) -> tuple[str, Form]:
+    """That the column has one of these values. Where the value shows which column is meant, it often goes unsaid."""
+    attribute, name, first = field.attribute, field.phrase, str(values[0])
+    if attribute.flag:
+        quality = re.sub(r"^(is|has|if) | (yn|flag|or not)$", "", attribute.phrase)
+        if first.lower()[0] in "yt1":
+            return _one_of(scope, [(quality, "before"), (quality, "be")])
+        return _one_of(scope, [(f"non-{quality}", "before"), (f"not {quality}", "be")])
+    if re.search("sex|gender", attribute.phrase) and first.lower() in SEXES and len(values) == 1 and scope.chance(0.75):
+        return _one_of(scope, [(SEXES[first.lower()], "before")] * 3 + [(SEXES[first.lower()], "be")])
+    shown = scope.say(f"[[||either ]]{' or '.join(_shown(scope, field, value) for value in values)}")
+    shown = shown.removeprefix("either ") if len(values) == 1 else shown
+    if attribute.year:
+        return _happened(scope, field, f"in [[||the year |year ]]{shown}")
+    forms: list[tuple[str, Form]] = [
+        *[(f"whose {name} is {shown}", "after")] * 2,
+        (f"[[where the|for which the]] {name} is {shown}", "after"),
+        (f"[[|the ]]{name} {shown}", "have"),
+        (f"[[{article(name)} of {shown}|{shown} as [the] {name}|the {shown} {name}]]".replace("[the]", "the"), "have"),
+    ]
+    if name.endswith(" by"):
+        return scope.say(f"{name} {shown}"), "be"
+    if isinstance(values[0], str) and not attribute.measure:
+        link = "[[in|in|from|from|located in]]" if _PLACE.search(attribute.phrase) else "[[of|in|in|with|for|on]]"
+        forms += [(f"{link} [[{name} {shown}|the {name} {shown}|the {shown} {name}]]", "be")] * 2
+        if attribute is scope.entity.label:
+            return _one_of(scope, forms[:4] + [(shown, "name")] * 9)
+        holders = [found for found in scope.desk.values.like(first) if found.table == scope.entity.table.name]
+        if len(first) > 2 and {found.column for found in holders} == {attribute.column.name}:
+            forms += [(f"{link} {shown}", "be")] * 5 + [(shown, "before")] * 2 * attribute.categorical
+            forms += [(DEMONYMS[first], "before")] * 3 if first in DEMONYMS and len(values) == 1 else []
+            forms += [(shown, "name")] * 3 * attribute.names_a_row
+    return _one_of(scope, forms)
+
+
+def _happened(scope: Scope, field: Field, when: str) -> tuple[str, Form]:
+    forms = _predicates(
+        field.phrase, when.removeprefix("in ") if field.attribute.year and "or after" not in when else when
+    )
+    stem = re.sub(r"\b(year|date|time|datetime|of|at|on)\b", "", field.attribute.phrase).split()
+    if "birth" in stem:
+        forms += [(f"born {when}", "be")] * 6
+    elif verb := next((word for word in stem if re.search(r"ed$|^built$|^sent$|^made$|^left$", word)), None):
+        forms += [(f"{verb} {when}", "be")] * 6
+    elif field.attribute.adjectives:  # it is the table's only time
+        verb = f"{stem[0].removesuffix('e')}ed " if stem and len(stem[0]) < 8 else ""
+        forms += [(f"[[|{verb}|{verb}|held |made |recorded ]]{when}", "be")] * 5
+    return _one_of(scope, forms)
+
+
+def _predicates(name: str, rest: str) -> list[tuple[str, Form]]:
+    after = f"[[whose|whose|whose|where the|for which the]] {name} is {rest}"
+    return [(after, "after"), (f"{name} {rest}", "have"), (f"{article(name)} {rest}", "have")]
+
+
+def _one_of(scope: Scope, forms: list[tuple[str, Form]]) -> tuple[str, Form]:
+    phrase, form = scope.pick(forms)
+    return scope.say(phrase), form
+
+
+def _shown(scope: Scope, field: Field, value: object) -> str:
+    """As someone would type it: perhaps quoted, in another letter case, or with a slip."""
+    if not isinstance(value, str) or field.attribute.measure:
+        return str(round_number(value, 12) if isinstance(value, float) else value)
+    typed, at = value, scope.rng.randrange(1, max(2, len(value) - 1))
+    if scope.chance(0.15):
+        typed = value.title() if value.islower() or value.isupper() else value.lower()
+    elif scope.chance(0.06):
+        typed = scope.say(value[:at] + value[at + 1 :], value[:at] + value[at : at + 2][::-1] + value[at + 2 :])
+    if len(value) < 4 or {found.text for found in scope.desk.values.like(typed)} != {value}:
+        typed = value
+    if re.search(r"[][|{}]", typed):
+        raise Unsuitable  # it would be read as a choice of wordings
+    if re.fullmatch(r"\w+(?:[ -]\w+){0,2}", typed) and len(typed) > 1 and scope.chance(0.65):
+        return typed
+    return f'"{typed}"' if "'" in typed or scope.chance(0.55) else f"'{typed}'"

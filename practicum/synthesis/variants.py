@@ -6,49 +6,41 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from practicum.environments.sql.sandbox import Sandbox
-from practicum.environments.sql.schema import Database
+from practicum.environments.sql.environment import SqlEnvironment
 from practicum.hashing import seed_of
-from practicum.progress import progress
+from practicum.progress import counted
 from practicum.records import Problem
-from practicum.synthesis.catalog import build_catalog
-from practicum.synthesis.generate import draft, part_of, problem_of
+from practicum.synthesis.generate import Drafter
 from practicum.synthesis.questions import CATEGORIES
-from practicum.synthesis.verify import rejection
+from practicum.synthesis.verify import verify
 
 _DRAFTS, _TRIES = 150, 8  # for each variant wanted: drafts to rank, and how many of the closest to run
 
 
 def variants_of(
-    failed: Sequence[Problem], each: int, known: Iterable[Problem], database: Database, sandbox: Sandbox, seed: int
+    failed: Sequence[Problem], each: int, known: Iterable[Problem], environment: SqlEnvironment, seed: int
 ) -> list[Problem]:
     """Up to `each` for a failed problem: the verified drafts whose queries share the most words with its own."""
     if held_out := [problem.id for problem in failed if problem.split != "train"]:
         raise ValueError(f"Nothing may descend from a held-out problem: {held_out}")
-    entities, dialect = build_catalog(database), database.schema().dialect
+    drafter, made = Drafter(environment), []
     seen = {mark for problem in known for mark in (problem.id, problem.question.lower())}
-    made = []
-    with progress("variants", len(failed)) as advance:
-        for parent in failed:
-            rng, words = random.Random(seed_of(seed, parent.id)), _words(parent.reference["sql"])
-            categories = [parent.category] if parent.category in CATEGORIES else list(CATEGORIES)
-            drafts = [
-                (category, *drafted)
-                for category in rng.choices(categories, k=_DRAFTS * each)
-                if (drafted := draft(category, entities, dialect, rng)) and part_of(drafted[1]) == "train"
-            ]
-            drafts.sort(key=lambda drafted: -len(words & (own := _words(drafted[2].sql))) / len(words | own))
-            candidates = ((problem_of(*drafted, "train"), drafted[2]) for drafted in drafts)
-            unseen = (pair for pair in candidates if seen.isdisjoint((pair[0].id, pair[0].question.lower())))
-            children: list[Problem] = []
-            for problem, query in islice(unseen, _TRIES * each):
-                seen |= {problem.id, problem.question.lower()}
-                if not rejection(query, sandbox):
-                    children.append(replace(problem, parent=parent.id))
-                if len(children) == each:
-                    break
-            made += children
-            advance()
+    for parent in counted(failed, "variants", len(failed)):
+        rng = random.Random(seed_of(seed, parent.id))
+        words = _words(parent.reference.get("short") or parent.reference["sql"] or "")
+        categories = [parent.category] if parent.category in CATEGORIES else list(CATEGORIES)
+        drafted = (drafter.draft(name, rng, parent.database) for name in rng.choices(categories, k=_DRAFTS * each))
+        drafts = [draft for draft in drafted if draft and draft.part == "train"]
+        drafts.sort(key=lambda draft: -len(words & (own := _words(draft.query.sql))) / len(words | own))
+        unseen = (draft for draft in drafts if seen.isdisjoint((draft.id, draft.question.lower())))
+        children: list[Problem] = []
+        for draft in islice(unseen, _TRIES * each):
+            seen |= {draft.id, draft.question.lower()}
+            if not isinstance(reference := verify(draft.query, environment.desk(parent)), str):
+                children.append(replace(draft.problem(reference), parent=parent.id))
+            if len(children) == each:
+                break
+        made += children
     return made
 
 

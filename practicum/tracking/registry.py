@@ -1,7 +1,9 @@
 """Registered versions and the `champion` alias. A version is known by the hash of its own copy of the weights."""
 
 import os
+import tempfile
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -11,13 +13,14 @@ from practicum.errors import PracticumError
 from practicum.files import folder_hash, remove, replacing
 from practicum.policy.source import POINTER
 from practicum.project import layout
-from practicum.project.prepare import remembered_hash
+from practicum.project.inputs import remembered_hash
 from practicum.storage import read_json
 from practicum.tracking.store import Rejected, Store, every_page, tracking_errors
 
 CHAMPION = "champion"
 PROMOTED = {"decision": "promoted", "promoted": "true"}  # the second settles a version, so it is set last
 AGENT_FOLDER = "agent"  # among the artifacts of the run that registers it
+DETAILS_FILE = f"{AGENT_FOLDER}/data/agent/agent.json"
 WEIGHTS_FOLDER = f"{AGENT_FOLDER}/data/agent/weights"
 
 
@@ -115,6 +118,12 @@ class Registry:
                 "Restore MLflow's artifacts from a backup, or delete that version."
             )
         return folder
+
+    @tracking_errors()
+    def details(self, version: ModelVersion) -> Any:
+        """The schema, tools and limits that it was evaluated with."""
+        with tempfile.TemporaryDirectory() as scratch:
+            return read_json(Path(self._client.download_artifacts(str(version.run_id), DETAILS_FILE, scratch)))
 
     @tracking_errors()
     def update(self, version: ModelVersion, tags: dict[str, str], about: str | None = None) -> None:

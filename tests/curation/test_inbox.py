@@ -1,8 +1,8 @@
 import json
 
 import pytest
-
 from practicum.curation.inbox import read_inbox
+
 from practicum.errors import PracticumError
 
 ROWS = [

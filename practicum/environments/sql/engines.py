@@ -25,7 +25,8 @@ def connect_sqlite(path: Path, read_only: bool = False) -> sqlite3.Connection:
 
 def connect_duckdb(path: Path | str = ":memory:", read_only: bool = False, **config: Any) -> duckdb.DuckDBPyConnection:
     # With several threads, the order of unsorted rows and the last digits of sums vary.
-    defaults = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    defaults: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    defaults["memory_limit"] = "2GB"  # beyond it, copying large data goes through the disk
     connection = duckdb.connect(path, read_only=read_only, config=defaults | config)
     connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false; set python_enable_replacements = false")
     return connection

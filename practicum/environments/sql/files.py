@@ -1,105 +1,111 @@
-"""Loads CSV and Parquet files into DuckDB tables."""
+"""Loads data files into DuckDB tables, and says what it made of anything unusual."""
 
-import csv
 import re
-from itertools import takewhile
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
-from practicum.environments.sql.retype import retype
+from practicum.environments.sql.grids import EXCEL_SUFFIXES, TEXT_SUFFIXES, naming_file, read_grids
+from practicum.environments.sql.retype import Retyping
 from practicum.environments.sql.schema import literal, quote
 from practicum.errors import PracticumError
+from practicum.progress import say
 
-SUFFIXES = (".csv", ".tsv", ".parquet")
-_MISSING_MARKERS = "nullstr = ['', 'NA', 'N/A', 'n/a', 'NULL', 'null'], allow_quoted_nulls = false"
-_DECIMAL_COMMA = "decimal_separator = ','"
-
-
-def data_files(source: Path) -> dict[str, Path]:
-    """Table names and their files."""
-    tables: dict[str, Path] = {}
-    for file in sorted(source.iterdir()) if source.is_dir() else [source]:
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith("."):
-            if twin := next((other for name, other in tables.items() if name.lower() == file.stem.lower()), None):
-                raise PracticumError(f"{twin} and {file} would both be the table {file.stem}. Rename or move one.")
-            tables[file.stem] = file
-    if not tables:
-        raise PracticumError(
-            f"{source} holds no CSV or Parquet file. Set data.path to a folder of them, or to a DuckDB or SQLite file."
-        )
-    return tables
+SUFFIXES = (*TEXT_SUFFIXES, *EXCEL_SUFFIXES, ".parquet", ".jsonl", ".ndjson")
+Keeps = Callable[..., bool]  # of a table, or of a table and its column
+_TEXT = "scratch.text"
 
 
-def load_file(connection: duckdb.DuckDBPyConnection, table: str, file: Path) -> None:
+def data_files(source: Path) -> list[Path]:
+    """Excel's lock files begin with a tilde."""
+    files = sorted(source.glob("[!.~]*")) if source.is_dir() else [source]
+    return [file for file in files if file.suffix.lower() in SUFFIXES]
+
+
+def load_files(connection: duckdb.DuckDBPyConnection, source: Path, keeps: Keeps) -> list[str]:
+    """Returns the tables' names."""
+    origins: dict[str, tuple[str, Path]] = {}
+    ((target,),) = connection.execute("select path from duckdb_databases() where not internal").fetchall()
+    with tempfile.TemporaryDirectory(dir=Path(target).parent) as scratch:
+        connection.execute(f"attach {literal(Path(scratch, 'text.db'))} as scratch")
+        for file in data_files(source):
+            try:
+                with naming_file(file):
+                    for table, query in _tables(connection, file, keeps):
+                        if (twin := origins.setdefault(table.lower(), (table, file))[1]) != file:
+                            raise PracticumError(f"{twin} and {file} would both be the table {table}. Rename one.")
+                        connection.execute(f"create table {quote(table)} as {query}")
+            except duckdb.Error as error:
+                raise PracticumError(f"Cannot read {file}: {' '.join(str(error).splitlines()[:1])[:300]}") from None
+        connection.execute("detach scratch")
+    return [table for table, _ in origins.values()]
+
+
+def _tables(connection: duckdb.DuckDBPyConnection, file: Path, keeps: Keeps) -> Iterator[tuple[str, str]]:
+    """Each table's name, and the query that gives its rows."""
+    if file.suffix.lower() not in TEXT_SUFFIXES + EXCEL_SUFFIXES:
+        yield from _typed_table(connection, file, keeps)
+        return
+    for grid in read_grids(file):
+        names = [name for name in grid.rows.schema.names if keeps(grid.name, name)]
+        if keeps(grid.name) and names:
+            place = str(file) if grid.name == file.stem else f"{file}, sheet {grid.name}"
+            # Spreadsheets save empty rows as bare separators.
+            filled = " or ".join(f"trim({quote(name)}) != ''" for name in grid.rows.schema.names)
+            connection.register("grid", grid.rows)
+            connection.execute(f"create or replace table {_TEXT} as select {_listed(names)} from grid where {filled}")
+            connection.unregister("grid")
+            names = [name for name in names if not _is_padding(connection, name)]
+            _refuse_other_rows(connection, names, place)
+            yield grid.name, _retyped(connection, names, names, place, grid.delimiter)
+
+
+def _typed_table(connection: duckdb.DuckDBPyConnection, file: Path, keeps: Keeps) -> Iterator[tuple[str, str]]:
     path = literal(re.sub(r"[*?\[]", r"[\g<0>]", str(file)))  # DuckDB reads a path as a glob
-    try:
-        if file.suffix.lower() == ".parquet":
-            connection.execute(f"create table {quote(table)} as from read_parquet({path}, hive_partitioning = false)")
-        else:
-            _load_csv(connection, table, path, file)
-    except (duckdb.Error, csv.Error) as error:
-        cause = " ".join(str(error).partition("The search space")[0].splitlines()[:3])
-        raise PracticumError(
-            f"Cannot read {file}: {cause if file.stat().st_size else 'it is empty.'}\n"
-            "A CSV file needs UTF-8, a header, one kind of line end, and as many cells in every line."
-        ) from None
-
-
-def _load_csv(connection: duckdb.DuckDBPyConnection, table: str, path: str, file: Path) -> None:
-    def sniff(fields: str, *options: str) -> Any:
-        return connection.execute(f"select {fields} from sniff_csv({', '.join([path, *options])})").fetchall()[0]
-
-    delimiter, width = sniff("Delimiter, len(Columns)", "null_padding = true", "comment = ''")
-    # Left to itself, DuckDB would also pass over leading rows of data that are shorter than later ones.
-    with file.open(encoding="utf-8-sig", errors="replace", newline="") as text:
-        titles = takewhile(
-            lambda row: not any(cell.strip() for cell in row[width > 1 :]), csv.reader(text, delimiter=delimiter)
+    reader = f"read_parquet({path}, hive_partitioning = false)"
+    if lines := file.suffix.lower() != ".parquet":
+        # Only ISO dates are taken as such: DuckDB would guess at the order of day and month.
+        options = "sample_size = -1, dateformat = '%Y-%m-%d', timestampformat = 'iso', field_appearance_threshold = 0"
+        reader = (
+            f"read_json({path}, format = 'newline_delimited', records = true, {options}, hive_partitioning = false)"
         )
-        skip = sum(1 for _ in titles)
-    layout = [f"delim = {literal(delimiter)}", f"skip = {skip}", "header = true", "comment = ''", "sample_size = -1"]
-    # `NA` may be Namibia, and `1,5` a list. A convention holds only if it turns a text column into a typed one.
-    conventions = [[], [_MISSING_MARKERS]]
-    conventions += [[*convention, _DECIMAL_COMMA] for convention in conventions if delimiter == ";"]
-    typed = "len([c for c in Columns if c.type != 'VARCHAR']), concat(DateFormat, ' ', TimestampFormat)"
-    readings = [(sniff(typed, *layout, *convention), convention) for convention in conventions]
-    (_, formats), convention = max(readings, key=lambda reading: reading[0][0])
-    options = [path, *layout, *convention]
-    reader = f"read_csv({', '.join(options)}, hive_partitioning = false)"
-    connection.execute(f"create table {quote(table)} as from {reader}")
-    types = {name: kind for name, kind, *_ in connection.execute(f"describe {quote(table)}").fetchall()}
-    _remove_padding(connection, table, types)
-    _refuse_total_row(connection, table, types, file)
-    uses_points = delimiter != ";" or ("DOUBLE" in types.values() and _DECIMAL_COMMA not in convention)
-    for name in (name for name, kind in types.items() if kind == "VARCHAR"):
-        retype(connection, table, name, "." if uses_points else ",", file)
-    if re.search(r"(^| )%[dm].%[dm]", formats):
-        dates = [name for name, kind in types.items() if kind.startswith(("DATE", "TIMESTAMP"))]
-        _refuse_ambiguous_dates(connection, table, dates, file)
+    types = {name: kind for name, kind, *_ in connection.execute(f"describe from {reader}").fetchall()}
+    if not keeps(file.stem) or not (names := [name for name in types if keeps(file.stem, name)]):
+        return
+    if lines and (mixed := [name for name in names if types[name] == "JSON"]):  # such as numbers and "NA"
+        texts = ", ".join(f"{quote(name)} ->> '$' as {quote(name)}" if name in mixed else quote(name) for name in names)
+        connection.execute(f"create or replace table {_TEXT} as select {texts} from {reader}")
+        yield file.stem, _retyped(connection, names, mixed, str(file), ",")
+    else:
+        yield file.stem, f"select {_listed(names)} from {reader}"
 
 
-def _remove_padding(connection: duckdb.DuckDBPyConnection, table: str, types: dict[str, str]) -> None:
-    """Spreadsheets save empty rows, and empty columns without a name, as bare separators."""
-    connection.execute(f"delete from {quote(table)} where {' and '.join(f'{quote(name)} is null' for name in types)}")
-    for name in [name for name in types if re.fullmatch(r"column\d+", name)]:
-        if connection.execute(f"select count({name}) from {quote(table)}").fetchall() == [(0,)]:
-            connection.execute(f"alter table {quote(table)} drop {name}")
-            del types[name]
+def _retyped(connection: duckdb.DuckDBPyConnection, names: list[str], texts: list[str], place: str, mark: str) -> str:
+    retyping = Retyping(connection, _TEXT, place, mark)
+    values = retyping.expressions(texts)
+    if retyping.remarks:
+        say(f"{place}: {'; '.join(retyping.remarks)}.")
+    return f"select {', '.join(f'{values.get(name, quote(name))} as {quote(name)}' for name in names)} from {_TEXT}"
 
 
-def _refuse_total_row(connection: duckdb.DuckDBPyConnection, table: str, types: dict[str, str], file: Path) -> None:
-    first = f"lower(trim(coalesce({', '.join(f'{quote(name)}::text' for name in types)}), ' :'))"
-    totals = f"select rowid from {quote(table)} where {first} in ('total', 'totals', 'grand total')"
-    if connection.execute(f"select list(rowid) = [(select max(rowid) from {quote(table)})] from ({totals})").fetchall()[
-        0
-    ][0]:
-        raise PracticumError(f"{file} ends in a row of totals, which every sum would count twice. Remove that row.")
+def _is_padding(connection: duckdb.DuckDBPyConnection, name: str) -> bool:
+    """An empty column without a name."""
+    used = f"select 1 from {_TEXT} where trim({quote(name)}) != '' limit 1"
+    return bool(re.fullmatch(r"column\d+", name)) and not connection.execute(used).fetchall()
 
 
-def _refuse_ambiguous_dates(connection: duckdb.DuckDBPyConnection, table: str, dates: list[str], file: Path) -> None:
-    days = ", ".join(f"max(day({quote(name)}))" for name in dates)
-    if dates and connection.execute(f"select greatest({days}) <= 12 from {quote(table)}").fetchall()[0][0]:
-        raise PracticumError(
-            f"{file}: the dates in {', '.join(dates)} could be day-first or month-first. Write them as YYYY-MM-DD."
-        )
+def _refuse_other_rows(connection: duckdb.DuckDBPyConnection, names: list[str], place: str) -> None:
+    heading = " and ".join(f"trim({quote(name)}) = {literal(name)}" for name in names)
+    if len(names) > 1 and connection.execute(f"select 1 from {_TEXT} where {heading} limit 1").fetchall():
+        raise PracticumError(f"{place} repeats its header among its rows. Remove the repeats.")
+    cells = ", ".join(f"nullif(trim({quote(name)}), '')" for name in names)
+    total = f"lower(trim(coalesce({cells}), ' :')) in ('total', 'totals', 'grand total')"
+    query = f"select list(rowid) = [(select max(rowid) from {_TEXT})] from {_TEXT} where {total}"
+    if connection.execute(query).fetchall()[0][0]:
+        raise PracticumError(f"{place} ends in a row of totals, which every sum would count twice. Remove that row.")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(quote, names))

@@ -1,53 +1,46 @@
-"""When two query results are the same answer.
+"""Whether a query answers a problem. The reference's `check` says how far its result alone can be trusted:
 
-Rows are a multiset, or a sequence if the question asks for an order. Columns may come in any order and
-their names do not count. NULL equals only NULL, NaN only NaN. Integers compare exactly, and other numbers
-to one part in a million. Text compares exactly, and never equals a number.
+- `copies`: the results must agree on the data and on its perturbed copy.
+- `parts`: the copy would not tell a lucky query apart, so the query must use the reference's columns and values.
+- `result`: a user's own question, judged on the data alone.
 """
 
-import math
-from collections.abc import Sequence
-from itertools import islice, product
 from typing import Any
 
-Rows = Sequence[Sequence[Any]]
-_MAX_COLUMN_ORDERS = 10_000
+from sqlglot import exp
+
+from practicum.environments.base import EnvironmentFault
+from practicum.environments.sql.answers import same_answer, same_written_answer
+from practicum.environments.sql.completion import parse
+from practicum.environments.sql.desk import Desk
 
 
-def same_answer(expected: Rows, actual: Rows, ordered: bool) -> bool:
-    if len(expected) != len(actual) or not expected:
-        return len(expected) == len(actual)
-    if len(expected[0]) != len(actual[0]):
+def is_right(query: str, reference: dict[str, Any], desk: Desk) -> bool:
+    check = reference.get("check", "copies")
+    if check == "parts" and not _uses_parts(query, reference["sql"], desk):
         return False
-    columns = [[[value] for value in column] for column in zip(*actual, strict=True)]
-    fitting = [
-        [index for index, column in enumerate(columns) if _same_rows([[value] for value in wanted], column, ordered)]
-        for wanted in zip(*expected, strict=True)
-    ]
-    orders = (order for order in islice(product(*fitting), _MAX_COLUMN_ORDERS) if len(set(order)) == len(order))
-    return any(_same_rows(expected, [[row[index] for index in order] for row in actual], ordered) for order in orders)
+    return all(_agrees(query, reference, desk, on) for on in ((False, True) if check == "copies" else (False,)))
 
 
-def same_value(left: Any, right: Any) -> bool:
-    if _is_number(left) and _is_number(right) and float in (type(left), type(right)):
-        return math.isclose(left, right, rel_tol=1e-6, abs_tol=1e-9) or (math.isnan(left) and math.isnan(right))
-    return bool(left == right)
+def _agrees(query: str, reference: dict[str, Any], desk: Desk, perturbed: bool) -> bool:
+    actual = desk.run(query, perturbed)
+    whole = not actual.error and not actual.truncated
+    if not reference.get("sql"):
+        return whole and same_written_answer(reference["answer"], actual.rows)
+    expected = desk.sandbox.run(reference["sql"], perturbed)
+    if expected.error or expected.truncated:
+        raise EnvironmentFault(f"the reference query failed: {expected.error or 'too many rows'}")
+    return whole and same_answer(expected.rows, actual.rows, reference["ordered"])
 
 
-def _same_rows(left: Rows, right: Rows, ordered: bool) -> bool:
-    if not ordered:
-        left, right = sorted(left, key=_sort_key), sorted(right, key=_sort_key)
-    return all(
-        same_value(a, b) for one, other in zip(left, right, strict=True) for a, b in zip(one, other, strict=True)
-    )
+def _uses_parts(query: str, reference: str, desk: Desk) -> bool:
+    theirs, ours = (parse(sql, desk.schema.dialect) for sql in (desk.full_query(query), reference))
+    if not theirs or not ours or not all(shown.find(exp.Column, exp.Star) for shown in theirs.selects):
+        return False
+    keys = {name.lower() for join in desk.schema.joins for name in (join.column, join.key)}
+    return _parts(ours) - keys <= _parts(theirs) and bool(theirs.find(exp.Table))
 
 
-def _sort_key(row: Sequence[Any]) -> tuple[list[str], list[float], list[float]]:
-    """Exact values first, then rounded numbers, so that noise in a float cannot pair the wrong rows."""
-    numbers = [value for value in row if _is_number(value) and not math.isnan(value)]
-    exact = ["" if _is_number(value) and not math.isnan(value) else repr(value) for value in row]
-    return exact, [float(f"{number:.5g}") for number in numbers], numbers
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
+def _parts(tree: exp.Query) -> set[str]:
+    values = (value for value in tree.find_all(exp.Literal) if value.find_ancestor(exp.Where))
+    return {part.name.lower() for part in (*tree.find_all(exp.Column), *values)}

@@ -1,15 +1,16 @@
-"""Finds many-to-one joins: those that the database declares, or else those that its values show."""
+"""Finds many-to-one joins: those that the database declares, and those that its names and values show."""
 
 from collections.abc import Iterator, Sequence
 
 from practicum.environments.sql.engines import Connection
-from practicum.environments.sql.schema import Column, Join, Table, singular, words
+from practicum.environments.sql.english import singular, words
+from practicum.environments.sql.schema import Column, Join, Table
 
 _MIN_CONTAINED = 0.75  # real data has dangling references
 
 
 def find_joins(connection: Connection, tables: Sequence[Table], declared: Sequence[Join]) -> tuple[Join, ...]:
-    joins = list(_resolved(tables, declared)) or _inferred(connection, tables)
+    joins = _with_inferred(connection, tables, list(_resolved(tables, declared)))
     return tuple(sorted(set(joins), key=lambda join: (join.child, join.column, join.parent)))
 
 
@@ -25,16 +26,18 @@ def _resolved(tables: Sequence[Table], declared: Sequence[Join]) -> Iterator[Joi
                     yield Join(child=child.name, column=column.name, parent=parent.name, key=key.name)
 
 
-def _inferred(connection: Connection, tables: Sequence[Table]) -> list[Join]:
+def _with_inferred(connection: Connection, tables: Sequence[Table], declared: list[Join]) -> list[Join]:
     keys = [(table, key) for table in tables for key in table.columns if key.unique and key.kind in ("integer", "text")]
-    joins: list[Join] = []
+    joins, linked = list(declared), {frozenset((join.child, join.parent)) for join in declared}
+    taken = {(join.child, join.column) for join in declared}
     for child in tables:
-        for column in child.columns:
+        for column in (column for column in child.columns if (child.name, column.name) not in taken):
             candidates = []
             for parent, key in keys:
                 named = _named_after(column, parent, key)
                 # Small integers lie inside almost any id column, so for them the name must agree too.
-                plausible = named or (column.kind == "text" and not column.unique)
+                plausible = named or (column.kind == "text" and not column.unique and not declared)
+                plausible &= frozenset((child.name, parent.name)) not in linked
                 sized = 2 <= column.distinct <= key.distinct / _MIN_CONTAINED
                 reverse = Join(child=parent.name, column=key.name, parent=child.name, key=column.name)
                 if parent is not child and column.kind == key.kind and plausible and sized and reverse not in joins:

@@ -3,27 +3,36 @@
 import random
 import re
 
-from practicum.environments.sql.schema import Schema, words
+from practicum.environments.sql.schema import QUOTED, Schema, literal
 
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|\w+""")
+_TOKEN = re.compile(rf"{QUOTED}|\w+")
 
 
-def mistakes(query: str, schema: Schema, rng: random.Random) -> list[str]:
+def mistakes(query: str, question: str, schema: Schema, rng: random.Random) -> list[str]:
     """In random order. Some may still run: the caller keeps one that does not."""
-    tables = {table.sql for table in schema.tables}
-    columns = {column.sql: column.name for table in schema.tables for column in table.columns}
+    tables = sorted(table.sql for table in schema.tables)
+    columns = sorted({column.sql for table in schema.tables for column in table.columns})
     wrong = []
     for token in _TOKEN.finditer(query):
         name = token.group()
-        if name in tables:
-            others = sorted(tables - {name}) or [name[:-1]]
+        if name.startswith("'"):
+            text = name[1:-1].replace("''", "'")
+            slips = [text.lower(), text.title(), *(word for word in text.split() if word in question)]
+            others = [literal(slip) for slip in slips if slip != text] * 4
+        elif name in tables:
+            others = [rng.choice(tables)]
         elif name in columns:
-            parts = words(columns[name])
-            others = ["_".join(parts), "".join(parts), parts[-1], parts[0], rng.choice(sorted(columns))]
+            others = [rng.choice(columns), f"{rng.choice(tables)}.{name}"][: 1 + (query[token.start() - 1] != ".")]
         else:
             continue
-        wrong.append(query[: token.start()] + rng.choice(others) + query[token.end() :])
-    if " join " in query:
-        wrong += [re.sub(r" join \S+ (using \(\S+\)|on \S+ = \S+)", "", query, count=1)] * 2
+        wrong += [query[: token.start()] + other + query[token.end() :] for other in others]
+    slips = [
+        (r" join \S+ on \S+ = \S+", ""),
+        (r" group by \S+", ""),
+        (r" group by \S+ having ", " where "),
+        (r"\b(?:avg|max|min)\((\S+)\) from \S+\)", r"\1)"),
+        (r"\)$", ""),
+    ]
+    wrong += [re.sub(*slip, query, count=1) for slip in slips] * 2
     rng.shuffle(wrong)
-    return wrong
+    return [candidate for candidate in wrong if candidate != query]

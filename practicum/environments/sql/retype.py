@@ -1,48 +1,185 @@
-"""Finds the numbers and dates that a CSV file spells in a way that left them as text.
+"""Gives each column of a table of text its type. A column is converted whole or not at all, and a doubt is an error."""
 
-As text they would sort and compare wrongly, so each such column is converted whole, or the file is refused.
-"""
-
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import duckdb
 
 from practicum.environments.sql.schema import literal, quote
 from practicum.errors import PracticumError
 
-_MONTH_NAME_DATES = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
-_CURRENCY = "[$€£¥]"
+_WORDS_FOR_MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None"]
+_MISSING = [*_WORDS_FOR_MISSING, "-", "--", "\u2013", "\u2014", "?"]
+_SAMPLED_ROWS = 20_000
 _SPACES = r" \x{a0}\x{202f}"
+_UNIT = "[$€£¥%]"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_DATES = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"]
 
 
-def retype(connection: duckdb.DuckDBPyConnection, table: str, column: str, decimal: str, file: Path) -> None:
-    """`decimal` is the file's decimal mark."""
-    name, source = quote(column), quote(table)
-    text = f"nullif(trim({name}), '')"
-    # Without a decimal comma, digits in spaced threes are as likely to be a phone number.
-    grouping = "[,]" if decimal == "." else f"[.{_SPACES}]"
-    digits = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}({grouping}\d{{3}})+)([{decimal}]\d+)?"  # no leading zero: that is a code
-    is_number = f"regexp_full_match({text}, {literal(f'-?{_CURRENCY}?{digits}( ?{_CURRENCY})?')})"
-    number = f"replace(regexp_replace({text}, '{grouping}|{_CURRENCY}| ', '', 'g'), ',', '.')"
-    date = f"try_strptime({text}, {_MONTH_NAME_DATES})"
-    ((present, numbers, fractions, currencies, dates, indented, odd),) = connection.execute(
-        f"""select count({text}), count_if({is_number}), count_if({is_number} and '{decimal}' in {name}),
-            count(distinct nullif(regexp_extract({name}, '{_CURRENCY}'), '')),
-            count({date}), count_if({name} ^@ ' ' and {text} notnull), first({name}) filter (where not {is_number})
-        from {source}"""
-    ).fetchall()
-    if not present:
-        return
-    if numbers == present and currencies <= 1:
-        change = f"{'double' if fractions else 'hugeint'} using {number}"
-    elif present in (dates, indented):
-        change = f"date using {date}" if dates == present else f"text using {text}"
-    elif fractions and numbers > present / 2:
-        found = repr(odd) if odd else "several currencies"
-        raise PracticumError(
-            f"{file}: the column {column} holds numbers and also {found}. Correct or empty such cells, and remove any "
-            "second header row. If the column is meant as text, save the table as Parquet."
+def _number(decimal: str, grouping: str) -> tuple[str, str]:
+    """No leading zero, plus sign or twentieth digit: those make a code."""
+    digits = (
+        rf"((0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{decimal}]\d+)?|[{decimal}]\d+)([eE][-+]\d+)?"
+    )
+    amount = f"({_UNIT}[{_SPACES}]?)?[-\u2212]?{digits}([{_SPACES}]?{_UNIT})?"
+    bare = f"regexp_replace(@, {literal(f'[{grouping}{_SPACES})]|{_UNIT}')}, '', 'g')"
+    return rf"[-\x{{2212}}]?{amount}|\({amount}\)", f"translate({bare}, ',(\u2212', '.--')"
+
+
+def _date(formats: Sequence[str]) -> str:
+    return f"try_strptime(@, {[each + clock for each in formats for clock in _CLOCKS]})"
+
+
+_ORDERED = r"\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?"
+# For each reading: what the text looks like, and its value. `@` stands for the text.
+_READINGS = {
+    "point": _number(".", ",'"),
+    "comma": _number(",", f".{_SPACES}"),
+    "iso": (r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?", "try_cast(@ as timestamptz)::timestamp"),
+    "named": (r".*[A-Za-z]{3}.*\d{4}.*", _date(_NAMED_DATES)),
+    "day first": (_ORDERED, _date([f"%d{mark}%m{mark}%{year}" for year in "yY" for mark in "/.-"])),
+    "month first": (_ORDERED, _date([f"%m{mark}%d{mark}%{year}" for year in "yY" for mark in "/.-"])),
+    "truth": ("(?i)true|false", "try_cast(@ as boolean)"),
+}
+
+
+@dataclass
+class _Column:
+    name: str
+    fits: list[str] = field(default_factory=list)  # the readings that every value has
+    markers: list[str] = field(default_factory=list)  # of missing values
+
+    @property
+    def text(self) -> str:
+        return f"nullif(trim({quote(self.name)}), '')"
+
+    @property
+    def present(self) -> str:
+        return f"case when {self.text} not in {tuple(_MISSING)} then {self.text} end"
+
+    def read(self, reading: str) -> str:
+        return _READINGS[reading][1].replace("@", self.present)
+
+
+class Retyping:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, table: str, place: str, delimiter: str) -> None:
+        """`place` names the table in messages."""
+        self._connection, self._table, self._place, self._delimiter = connection, table, place, delimiter
+        self.remarks: list[str] = []
+
+    def expressions(self, names: Sequence[str]) -> dict[str, str]:
+        columns = [self._examine(_Column(name)) for name in names]
+        proven = {column.fits[0] for column in columns if len(column.fits) == 1}
+        markers = sorted({marker for column in columns if column.fits for marker in column.markers})
+        if markers:
+            self.remarks.append(f"{' and '.join(markers)} read as missing")
+        words = [marker for marker in markers if marker in _WORDS_FOR_MISSING]
+        return {c.name: self._typed(c, proven) if c.fits else self._left_as_text(c, words) for c in columns}
+
+    def _one(self, selected: str, source: str = "") -> tuple:
+        return self._connection.execute(f"select {selected} from {source or self._table}").fetchall()[0]
+
+    def _examine(self, column: _Column) -> _Column:
+        """A sample rules most readings out, and the whole column must then bear out the rest."""
+        values = f"(select {column.present} as value from {self._table} where value notnull"
+        tests = {
+            reading: f"if(regexp_full_match(value, {literal(shape)}), {read.replace('@', 'value')} notnull, false)"
+            for reading, (shape, read) in _READINGS.items()
+        }
+        shares = self._one(
+            ", ".join(f"avg({test}::int)" for test in tests.values()), f"{values} limit {_SAMPLED_ROWS})"
         )
-    else:
-        return
-    connection.execute(f"alter table {source} alter {name} type {change}")
+        likely = [reading for reading, share in zip(tests, shares, strict=True) if share and share > 0.5]
+        plain = (
+            "point" in likely
+            and self._one("bool_and(try_cast(value as bigint)::text is not distinct from value)", f"{values})")[0]
+        )
+        if plain:
+            column.fits = ["point", "comma"]
+        elif likely:
+            odd = self._one(
+                ", ".join(f"first(value) filter (where not {tests[each]})" for each in likely), f"{values})"
+            )
+            column.fits = [reading for reading, example in zip(likely, odd, strict=True) if example is None]
+            if not column.fits:
+                self._doubt(column, likely[0], odd[0])
+        (column.markers,) = self._one(f"list(distinct {column.text}) filter (where {column.text} in {tuple(_MISSING)})")
+        column.markers = column.markers or []
+        return column
+
+    def _doubt(self, column: _Column, reading: str, odd: str) -> None:
+        """As text, decimals and dates would sort and compare wrongly. Whole numbers among words are likely codes."""
+        numbers = reading in ("point", "comma")
+        fraction = literal(r"[^a-zA-Z]*\d[.]\d+" if reading == "point" else r"[^a-zA-Z]*\d,\d+")
+        if reading == "truth" or (
+            numbers and not self._one(f"bool_or(regexp_full_match({column.text}, {fraction}))")[0]
+        ):
+            self.remarks.append(f"{column.name} left as text because of {odd!r}")
+            return
+        raise PracticumError(
+            f"{self._place}: the column {column.name} holds {'numbers' if numbers else 'dates'} and also {odd!r}. Correct "
+            "or empty such cells. If the column is meant as text, save the table as Parquet."
+        )
+
+    def _typed(self, column: _Column, proven: set[str]) -> str:
+        reading = self._chosen(column, proven)
+        value = column.read(reading)
+        if reading == "truth":
+            return value
+        if reading not in ("point", "comma"):
+            if reading in ("day first", "month first"):
+                self.remarks.append(f"{column.name} read as dates, {reading}")
+            return f"{value}::date" if self._one(f"bool_and({value} = {value}::date)")[0] else value
+        if self._one(
+            f"count(try_cast({column.present} as bigint)::text = {column.present} or null) = count({column.present})"
+        )[0]:
+            return f"({column.present})::bigint"
+        unit = f"nullif(regexp_extract({column.present}, '{_UNIT}'), '')"
+        units, fractions = self._one(
+            f"list(distinct {unit}) filter (where {unit} notnull), bool_or(regexp_matches({value}, '[.eE]'))"
+        )
+        if len(units or []) > 1:
+            raise PracticumError(
+                f"{self._place}: the column {column.name} mixes {' and '.join(sorted(units))}, as in several currencies. Use one."
+            )
+        if units or reading == "comma":
+            self.remarks.append(
+                f"{column.name} read as numbers {f'in {units[0]}' if units else 'with a decimal comma'}"
+            )
+        return f"{value}::{'double' if fractions else 'bigint'}"
+
+    def _chosen(self, column: _Column, proven: set[str]) -> str:
+        """Of two readings that differ, the one that another column proves, or that the separator calls for."""
+        first, second = column.fits[0], column.fits[-1]
+        if first == second:
+            return first
+        marked = f"regexp_matches({column.present}, '[.,]')" if first == "point" else "true"
+        (example,) = self._one(
+            f"first({column.present}) filter (where case when {marked} then {column.read(first)} != {column.read(second)} end)"
+        )
+        if example is None:
+            return first
+        if len(known := proven & {first, second}) == 1:
+            return known.pop()
+        if first != "point":
+            raise PracticumError(
+                f"{self._place}: the dates in {column.name}, such as {example}, could be day-first or month-first. "
+                "Write them as YYYY-MM-DD."
+            )
+        if self._delimiter == "," or (self._delimiter != ";" and "," not in example):
+            return "point"
+        if self._delimiter == ";" and "," in example:
+            return "comma"
+        raise PracticumError(
+            f"{self._place}: in {column.name}, {example} could be a decimal or a thousand times that. "
+            "Write numbers without separators for thousands, and save the file with commas between its cells."
+        )
+
+    def _left_as_text(self, column: _Column, words: list[str]) -> str:
+        """`NA` is missing only where the numbers say so too, and among two-letter codes it is one of them."""
+        missing = [word for word in words if word in column.markers]
+        if "NA" in missing and self._one(f"bool_and(regexp_full_match({column.present}, '[A-Z]{{2}}'))")[0]:
+            missing.remove("NA")
+            self.remarks.append(f"NA kept as a code in {column.name}")
+        return f"case when {column.text} not in ({', '.join(map(literal, ['', *missing]))}) then {column.text} end"

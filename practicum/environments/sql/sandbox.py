@@ -25,37 +25,33 @@ _MEMORY_ERROR = "the query needs too much memory"
 @dataclass(frozen=True)
 class Result:
     rows: list[list[Any]] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
     truncated: bool = False
     error: str | None = None
     forbidden: bool = False
 
+    @property
+    def found_nothing(self) -> bool:
+        """An aggregate of no rows counts too."""
+        return len(self.rows) <= 1 and all(value in (0, None) for row in self.rows for value in row)
 
-class Sandbox:
-    def __init__(self, database: Database, limits: settings.Environment) -> None:
-        schema = database.schema()
+
+class QueryProcess:
+    """One child process, for any number of databases."""
+
+    def __init__(self, limits: settings.Environment) -> None:
         self._limits = limits
-        self._config = {
-            "dialect": schema.dialect,
-            "paths": [str(database.original.resolve()), str(database.perturbed.resolve())],
-            "seconds": limits.query_seconds,
-            "memory_mb": limits.query_memory_mb,
-            "memory_error": _MEMORY_ERROR,
-            "max_rows": limits.max_rows,
-            "max_join_rows": max(10**7, 20 * max(table.rows for table in schema.tables)),
-        }
         self._process: psutil.Popen | None = None
         self._idle_bytes = 0
         self._lock = threading.Lock()
         self._cached = lru_cache(maxsize=4096)(self._run)  # the rollouts of a group repeat each other
 
-    def run(self, query: str, perturbed: bool = False) -> Result:
-        if len(query) > _MAX_QUERY_CHARACTERS:
-            return Result(error="the query is too long")
+    def run(self, *request: object) -> Result:
         with self._lock:
             try:
-                return self._cached(query, perturbed)
+                return self._cached(request)
             except EnvironmentFault:  # a process that was killed from outside must not change an episode
-                return self._cached(query, perturbed)
+                return self._cached(request)
 
     def close(self) -> None:
         if self._process:
@@ -63,16 +59,10 @@ class Sandbox:
                 self._process.kill()
             self._process = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _run(self, query: str, perturbed: bool) -> Result:
+    def _run(self, request: tuple) -> Result:
         try:
             process = self._process or self._start()
-            process.stdin.write(json.dumps([perturbed, query]).encode() + b"\n")
+            process.stdin.write(json.dumps(request).encode() + b"\n")
             process.stdin.flush()
             if exceeded := self._wait(process):
                 self.close()
@@ -83,10 +73,11 @@ class Sandbox:
             raise EnvironmentFault("the query process died") from error
 
     def _start(self) -> psutil.Popen:
-        command = [sys.executable, "-m", "practicum.environments.sql.worker", json.dumps(self._config)]
+        config = self._limits.model_dump() | {"memory_error": _MEMORY_ERROR}
+        command = [sys.executable, "-m", "practicum.environments.sql.worker", json.dumps(config)]
         self._process = process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if not process.stdout.readline():
-            raise OSError("the database did not open")
+            raise OSError("it did not start")
         self._idle_bytes = process.memory_info().rss
         return process
 
@@ -101,3 +92,22 @@ class Sandbox:
             if process.memory_info().rss > ceiling:
                 return _MEMORY_ERROR
         return None
+
+
+class Sandbox:
+    def __init__(self, database: Database, limits: settings.Environment, process: QueryProcess | None = None) -> None:
+        schema = database.schema()
+        self._process, self._dialect = process or QueryProcess(limits), schema.dialect
+        self._paths = [str(database.original.resolve()), str(database.perturbed.resolve())]
+        self._max_join_rows = max(10**7, 20 * max(table.rows for table in schema.tables))
+
+    def run(self, query: str, perturbed: bool = False) -> Result:
+        if len(query) > _MAX_QUERY_CHARACTERS:
+            return Result(error="the query is too long")
+        return self._process.run(self._dialect, self._paths[perturbed], query, self._max_join_rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.close()

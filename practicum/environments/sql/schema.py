@@ -1,6 +1,8 @@
-"""Tables, columns and joins, and how they are spelt in SQL and shown to the agent."""
+"""Tables, columns and joins, and how they are spelt in SQL."""
 
 import re
+from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -8,15 +10,17 @@ from pydantic import BaseModel
 
 Dialect = Literal["duckdb", "sqlite"]
 Kind = Literal["integer", "real", "text", "date", "other"]
+QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*\""""
 
 
 class Column(BaseModel, frozen=True):
     name: str
-    sql: str  # quoted only where the engine needs it
+    sql: str  # in lower case, or quoted where the engine needs it
     kind: Kind
     distinct: int
     missing: int
     unique: bool
+    description: str = ""
 
 
 class Table(BaseModel, frozen=True):
@@ -29,6 +33,10 @@ class Table(BaseModel, frozen=True):
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
 
+    def find(self, name: str) -> Column | None:
+        """In any letter case."""
+        return next((column for column in self.columns if column.name.lower() == name.lower()), None)
+
 
 class Join(BaseModel, frozen=True):
     """Many `child` rows to one `parent` row."""
@@ -38,44 +46,71 @@ class Join(BaseModel, frozen=True):
     parent: str
     key: str
 
+    def __str__(self) -> str:
+        return f"{self.child}.{self.column} -> {self.parent}.{self.key}"
+
+
+class Term(BaseModel, frozen=True):
+    """A business term: a condition on a table's rows, or a number computed from each."""
+
+    name: str
+    table: str
+    sql: str
+    condition: bool
+
 
 class Schema(BaseModel, frozen=True):
     dialect: Dialect
     tables: tuple[Table, ...]
     joins: tuple[Join, ...] = ()
+    terms: tuple[Term, ...] = ()
 
     def table(self, name: str) -> Table:
         return next(table for table in self.tables if table.name == name)
 
+    def find(self, name: str) -> Table | None:
+        """In any letter case."""
+        return next((table for table in self.tables if table.name.lower() == name.lower()), None)
+
     def referenced_columns(self, table: Table) -> set[str]:
         return {join.key for join in self.joins if join.parent == table.name}
 
-    def describe(self) -> str:
-        """One line a table. Every episode pays for these tokens, so only dates and joins are marked."""
-        targets = {}
-        for join in self.joins:
-            parent = self.table(join.parent)
-            targets[join.child, join.column] = f" -> {parent.sql}.{parent.column(join.key).sql}"
-        lines = []
+    @cached_property
+    def owners(self) -> dict[str, list[Table]]:
+        """The tables that have each column name, in lower case."""
+        owners = defaultdict(list)
         for table in self.tables:
-            columns = (
-                column.sql + targets.get((table.name, column.name), " date" if column.kind == "date" else "")
-                for column in table.columns
-            )
-            lines.append(f"{table.sql}({', '.join(columns)})")
-        return "\n".join(lines)
+            for column in table.columns:
+                owners[column.name.lower()].append(table)
+        return dict(owners)
+
+    def spell(self, table: Table, column: Column) -> str:
+        """One spelling for every query: with its table only if another table has such a column."""
+        return column.sql if len(self.owners[column.name.lower()]) == 1 else f"{table.sql}.{column.sql}"
+
+    def equation(self, join: Join) -> str:
+        child, parent = self.table(join.child), self.table(join.parent)
+        return f"{self.spell(child, child.column(join.column))} = {self.spell(parent, parent.column(join.key))}"
 
 
 class Database:
-    """A folder that holds a snapshot of the user's data, a perturbed copy of it, and their schema."""
+    """A folder that holds a snapshot of the user's data, a perturbed copy of it, its schema and its text values."""
 
     def __init__(self, folder: Path) -> None:
         self.original = folder / "original.db"
         self.perturbed = folder / "perturbed.db"
         self.schema_file = folder / "schema.json"
+        self.values_file = folder / "values.json"
 
     def schema(self) -> Schema:
         return Schema.model_validate_json(self.schema_file.read_bytes())
+
+
+def databases_in(folder: Path) -> dict[str, Database]:
+    """By name. A project's only database has the empty name, and lies in the folder itself."""
+    if Database(folder).schema_file.exists():
+        return {"": Database(folder)}
+    return {file.parent.name: Database(file.parent) for file in sorted(folder.glob("*/schema.json"))}
 
 
 def quote(name: str) -> str:
@@ -86,14 +121,6 @@ def literal(value: object) -> str:
     return str(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
 
 
-def words(name: str) -> list[str]:
-    """`dep_delay`, `DepDelay` and `Dep Delay` all give ["dep", "delay"]."""
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return re.findall(r"[^\W_]+", spaced.lower()) or [name]
-
-
-def singular(word: str) -> str:
-    for ending, replacement in ((r"ies$", "y"), (r"(?<=ss|sh|ch)es$|(?<=x)es$", ""), (r"(?<![sui])s$", "")):
-        if re.search(ending, word):
-            return re.sub(ending, replacement, word)
-    return word
+def lower_code(sql: str) -> str:
+    """Leaves what is quoted as it is."""
+    return re.sub(rf"({QUOTED})|[A-Z]+", lambda found: found[1] or found[0].lower(), sql)

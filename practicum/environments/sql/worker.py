@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import sys
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ class Forbidden(Refused):
     """An attempt to write, or to reach beyond the database."""
 
 
+@lru_cache(maxsize=2)  # a database and its perturbed copy
 def open_locked(dialect: str, path: Path, memory_mb: int) -> Connection:
     if dialect == "sqlite":
         sqlite = connect_sqlite(path, read_only=True)
@@ -57,8 +59,8 @@ def run(connection: Connection, query: str, max_rows: int, max_join_rows: int) -
     cursor = connection.execute(query)
     if not cursor.description:
         raise Refused(_READ_ONLY)
-    rows = cursor.fetchmany(max_rows + 1)
-    return {"rows": rows[:max_rows], "truncated": len(rows) > max_rows}
+    rows, columns = cursor.fetchmany(max_rows + 1), [column[0] for column in cursor.description]
+    return {"rows": rows[:max_rows], "columns": columns, "truncated": len(rows) > max_rows}
 
 
 def _check_duckdb(connection: duckdb.DuckDBPyConnection, query: str, max_join_rows: int) -> None:
@@ -74,7 +76,7 @@ def _check_duckdb(connection: duckdb.DuckDBPyConnection, query: str, max_join_ro
             raise Refused("the join gives too many rows; join on a key")
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     if isinstance(value, Decimal):
         return float(value)
     if isinstance(value, datetime.datetime):
@@ -94,17 +96,15 @@ def _brief(error: Exception) -> str:
 
 def main() -> None:
     config = json.loads(sys.argv[1])
-    connections = [open_locked(config["dialect"], Path(path), config["memory_mb"]) for path in config["paths"]]
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     print("ready", flush=True)
     for line in sys.stdin:
-        index, query = json.loads(line)
+        dialect, path, query, max_join_rows = json.loads(line)
+        connection = open_locked(dialect, Path(path), config["query_memory_mb"])
         # The parent enforces the limit. Should it be killed first, the alarm ends this process.
-        signal.setitimer(signal.ITIMER_REAL, config["seconds"] + 1)
+        signal.setitimer(signal.ITIMER_REAL, config["query_seconds"] + 1)
         try:
-            reply = json.dumps(
-                run(connections[index], query, config["max_rows"], config["max_join_rows"]), default=_plain
-            )
+            reply = json.dumps(run(connection, query, config["max_rows"], max_join_rows), default=plain)
             if len(reply) > _MAX_REPLY_BYTES:
                 raise Refused("the result is too large")
         except (MemoryError, duckdb.OutOfMemoryException):

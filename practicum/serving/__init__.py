@@ -1,0 +1,1 @@
+"""Answers questions with the champion: once, or as a server."""
