@@ -91,8 +91,7 @@ def bare(full: bool) -> Measurement:
                 rl.reinforce.fn(settings, stage, nothing)
             for model in settings.model_names:
                 evaluate.evaluate_model.fn(settings, model, nothing)
-            report.export_final.fn(settings, best := report.write_report.fn(settings, nothing).best, nothing)
-            nothing.inputs[str(promote.FINAL)] = str(layout.MODELS / best)
+            report.export_final.fn(settings, report.write_report.fn(settings, nothing), nothing)
             promote.examine(settings, promote.FINAL, None, nothing)
     return dict(measured)
 

@@ -34,7 +34,7 @@ def trl(settings: Settings, count: int, peer: TrlSettings, continuous: bool) -> 
             self.session = environment.start(problems[index])
 
         def sql(self, query: str) -> str:
-            """Run a DuckDB query.
+            """Run a query.
 
             Args:
                 query: The query.

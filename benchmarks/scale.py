@@ -74,7 +74,8 @@ def more_turns(settings: Settings) -> Measurement:
 
 def larger_schema(settings: Settings) -> Measurement:
     environment = open_environment(settings)
-    environment.instructions += f"\n{environment.schema.describe()}" * 9
+    for desk in environment.desks.values():
+        desk.prompter.instructions += f"\n{desk.prompter.instructions.partition(chr(10))[2]}" * 9
     return step(settings, environment, groups(8))
 
 
@@ -91,8 +92,8 @@ def more_rows(settings: Settings) -> Measurement:
             copies = connection.sql(f"from range({10 if table.rows == max(t.rows for t in schema.tables) else 1})")
             rows = connection.table(table.name).set_alias("original").cross(copies).select("original.*")
             rows.to_parquet(str(files / f"{table.name}.parquet"))
-        (snapshot := Path(scratch, "snapshot")).mkdir()
-        return step(settings, SqlEnvironment(take_snapshot(files, snapshot), settings.environment), groups(8))
+        take_snapshot(files, snapshot := Path(scratch, "snapshot"))
+        return step(settings, SqlEnvironment(snapshot, settings.environment), groups(8))
 
 
 def larger_model(settings: Settings) -> Measurement:

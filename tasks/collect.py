@@ -40,8 +40,8 @@ def _taught(
     from practicum.teaching.lessons import Lessons
 
     answerable = (problem for problem in problems if problem.reference["sql"] or "answer" in problem.reference)
-    chosen = sorted(balanced_order(answerable, settings.seed, "collect")[::-1], key=lambda p: bool(p.reference["sql"]))
-    chosen = chosen[: config.demonstrate]
+    chosen = balanced_order(answerable, settings.seed, "teacher")
+    chosen = sorted(chosen, key=lambda problem: bool(problem.reference["sql"]))[: config.demonstrate]
     endpoint = Endpoint(config, layout.teacher_cache(), read_json(layout.TEACHER_SPENT)["tokens"])
     solutions = Lessons(endpoint, environment).solve(chosen, max(1, settings.collect.max_turns - 1))
     run.log({"teacher_tokens": endpoint.spent})

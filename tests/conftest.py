@@ -32,8 +32,13 @@ def database(shop, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def environment(database):
-    with SqlEnvironment(database, LIMITS) as opened:
+    with SqlEnvironment(database.original.parent, LIMITS) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def desk(environment):
+    return environment.desks[""]
 
 
 @pytest.fixture

@@ -13,12 +13,16 @@ from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerF
 
 from practicum import settings
 from practicum.environments.base import ToolResult
+from practicum.learning.learner import Learner
+from practicum.learning.losses import likelihood
 from practicum.learning.micro_batches import MicroBatch
-from practicum.records import Problem
+from practicum.learning.samples import samples_of
+from practicum.records import Origin, Problem
 from practicum.rollout.sampler import Completion
 
 ROOT = Path(__file__).parent.parent
-LIMITS = settings.Environment(query_seconds=5, query_memory_mb=256, max_rows=1000, preview_rows=2)
+DEFAULTS = settings.load_settings(ROOT / "params.yaml")
+LIMITS = DEFAULTS.environment.model_copy(update={"query_memory_mb": 256})
 TURNS = settings.Limits(max_turns=4, max_tokens=200)
 TEMPLATE_WITHOUT_TOOLS = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}{% endfor %}"
@@ -123,6 +127,14 @@ def problem(sql="select count(*) from orders", ordered=False, **fields):
     return Problem(environment="sql", reference={"sql": sql, "ordered": ordered}, difficulty="easy", **values)
 
 
+def teach(rollouts, scripts, steps=60):
+    """Trains the tiny model until it knows these turns, by question, by heart."""
+    episodes = [rollouts.script(problem(question=q), turns, TURNS, Origin.REFERENCE) for q, turns in scripts.items()]
+    learner, samples = Learner(rollouts.policy, 4096), [s for episode in episodes for s in samples_of(episode)]
+    for step in range(steps):
+        learner.update(samples, likelihood, 5e-3 * min(1, 2 - 2 * step / steps))
+
+
 def says(*queries, content=""):
     calls = [{"type": "function", "function": {"name": "sql", "arguments": {"query": query}}} for query in queries]
     return {"role": "assistant", "content": content} | ({"tool_calls": calls} if calls else {})
@@ -158,6 +170,8 @@ class EchoEnvironment:
 
 
 class EchoSession:
+    allows = None
+
     def __init__(self, letter):
         self.letter, self.prompt = letter, [{"role": "user", "content": letter}]
 

@@ -19,7 +19,8 @@ _RULES = {
     "void": "status = 'void'",
     "malformed": "list_bool_or([c.malformed for c in calls])",
     "repetitive": """list_unique([c.message for c in calls]) < len(calls)
-        or list_bool_or([len(c.tokens) >= 32 and list_unique(c.tokens) < least(len(c.tokens) / 5, 64) for c in calls])""",
+        or list_bool_or([len(c.tokens) >= 32 and 5 * list_unique(c.tokens) < least(len(c.tokens), 320)
+            for c in calls])""",
     "overlong": f"status in ('turn_limit', 'token_limit') or ({EPISODE_TOKENS} > $max_tokens and not {IS_LOG})",
     "short": "len(calls) < $min_turns",
     "wrong": f"coalesce((rewards ->> 'correct')::double != 1, not {IS_LOG}) and not $by_behaviour",
@@ -30,7 +31,7 @@ _LATER_TEXT = "lower(array_to_string([c.message ->> 'content' for c in calls[2:]
 _FUNCTIONS = "flatten([c.message -> '$.tool_calls[*].function' for c in calls])"
 _BEHAVIOURS = {
     "verifies": f"regexp_matches({_LATER_TEXT}, 'verif(y|ied|ies)|(double|cross).check|confirm|make sure')",
-    "weighs_sources": f"regexp_matches({_LATER_TEXT}, 'sources?\\b|according to|reliab|conflict|contradict|consistent')",
+    "weighs_sources": f"regexp_matches({_LATER_TEXT}, 'source|according to|reliab|conflict|contradict|consistent')",
     "adapts": f"list_unique({_FUNCTIONS}) > list_unique([f ->> 'name' for f in {_FUNCTIONS}])",
     "recovers": """list_bool_or([calls[i].tool_errors > 0 and calls[i + 1].tool_errors = 0
         and json_exists(calls[i + 1].message, 'tool_calls') for i in range(1, len(calls))])""",
@@ -41,7 +42,8 @@ create table unique_ones as
 with held_out as (
     select normal(unnest([question] || (reference ->> '$.*'))) as text from problems where split != 'train'
 ), said as (
-    select file_row_number as position, unnest([split_part(text, chr(10) || 'Values: ', 1) for text in prompt ->> '$[*].content']
+    select file_row_number as position,
+        unnest([split_part(text, chr(10) || 'Values: ', 1) for text in (prompt ->> '$[*].content')]
         || flatten([c.message ->> '$.tool_calls[*].function.arguments.*' for c in calls])) as text
     from episodes
 ), distinct_texts as materialized (  -- so that a prompt which all episodes share is normalised once

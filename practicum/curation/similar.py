@@ -7,7 +7,7 @@ _BANDS, _ROWS = 8, 4  # a pair that overlaps by 0.8 shares a band 98 times in 10
 NEAR_DUPLICATES = f"""
 with texts as (
     select file_row_number as position, id, regexp_extract_all(lower(array_to_string(
-        [m ->> 'content' for m in prompt -> '$[*]' if (m ->> 'role') = 'user']
+        [m ->> 'content' for m in json_extract(prompt, '$[*]') if (m ->> 'role') = 'user']
         || flatten([[c.message ->> 'content'] || (c.message ->> '$.tool_calls[*].function.arguments') for c in calls]),
     ' ')), '[\\pL\\pN_]+|[<>=]') as words
     from episodes where file_row_number in (select position from unique_ones where reason is null)

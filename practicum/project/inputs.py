@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -48,7 +49,11 @@ def input_hashes(data: Data) -> dict[str, list[str]]:
         log for log in (Path(f"{data.path}-wal"), Path(f"{data.path}.wal")) if log.is_file() and log.stat().st_size
     ]
     trained = [data.train_questions, data.questions] if data.train_questions else []  # one must not repeat the other
-    readers = {"synthesize": [*journals, data.notes, *trained], "collect": data.logs, "evaluate": [data.questions]}
+    readers: dict[str, Sequence[Path | None]] = {
+        "synthesize": [*journals, data.notes, *trained],
+        "collect": data.logs,
+        "evaluate": [data.questions],
+    }
     return {
         flow: [
             remembered_hash(file)

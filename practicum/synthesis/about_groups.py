@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from practicum.environments.sql.english import plural, singular
 from practicum.synthesis import conditions, related
+from practicum.synthesis.phrases import round_number
 from practicum.synthesis.query import Condition
 from practicum.synthesis.scope import Draft, Field, Scope, Unsuitable
 from practicum.synthesis.sentences import (
@@ -80,9 +81,7 @@ def grouping(scope: Scope) -> Draft:
         if scope.chance(0.18):
             select, rows = ["count(*)", *select], scope.rows(where)
             both = f"How many {rows} are there [[in|for]] {each}[[,|]] and what is [[their|the]] {wanted}?"
-            wanted = scope.say(
-                f"[[number of {rows} and [the] {wanted}|{wanted} and number of {rows}]]".replace("[the]", "their")
-            )
+            wanted = scope.say(f"[[number of {rows} and their {wanted}|{wanted} and number of {rows}]]")
             direct = [both]
         else:
             wanted, direct = wanted + (f" of {scope.rows(where)}" if where or scope.chance(0.6) else ""), []
@@ -160,7 +159,7 @@ def frequency(scope: Scope) -> Draft:
 def having(scope: Scope) -> Draft:
     groups, where = _groups(scope), conditions.some(scope, 7, 1)
     if scope.chance(0.8) or not any(attribute.amount for attribute in scope.entity.attributes):
-        size = scope.pick([1, 2, 2, 2, 3, 3, 4, 5, 10, conditions.round_number(scope.entity.table.rows // 12 + 1, 1)])
+        size = scope.pick([1, 2, 2, 2, 3, 3, 4, 5, 10, round_number(scope.entity.table.rows // 12 + 1, 1)])
         operator, words = scope.pick(
             [(">", "[[more than|more than|over]] {}"), (">=", "[[at least {}|at least {}|{} or more]]")] * 4
             + [("<", "[[fewer|less]] than {}"), ("=", "[[exactly|only]] {}"), ("<=", "at most {}")]
@@ -170,7 +169,7 @@ def having(scope: Scope) -> Draft:
         enough = f"{scope.say(words).format(conditions.spoken(scope, size, 0.55))} {scope.rows(where, size == 1)}"
     else:
         field, function = scope.field(lambda a: a.amount), scope.pick(["avg", "avg", "sum"])
-        bound, operator = conditions.round_number(float(scope.pick(field.attribute.values))), scope.pick(">><")
+        bound, operator = round_number(float(scope.pick(field.attribute.values))), scope.pick(">><")
         test, side = f"{function}({field.sql}) {operator} {bound}", "[[above|greater than|more than|over]]"
         side = side if operator == ">" else "[[below|less than]]"
         enough = scope.say("[[an average|average]]" if function == "avg" else "a total")

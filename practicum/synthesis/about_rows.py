@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from practicum.environments.sql.english import plural, singular
 from practicum.synthesis import conditions, related
+from practicum.synthesis.phrases import round_number
 from practicum.synthesis.query import Condition
 from practicum.synthesis.scope import Draft, Field, Scope, Unsuitable
 from practicum.synthesis.sentences import (
@@ -120,7 +122,7 @@ def side_by_side(scope: Scope) -> Draft:
     if any(field.attribute.key for field in theirs) or scope.entity.table.rows > _MAX_LISTED_TABLE_ROWS:
         raise Unsuitable
     own, other = columns(scope, ours, True), columns(scope, theirs, True)
-    tail, order = "", {}
+    tail, order = "", dict[str, Any]()
     if scope.chance(0.15):
         by, descending = scope.pick(ours + theirs), scope.chance(0.5)
         tail = in_order(scope, by.phrase, descending, by)
@@ -160,7 +162,7 @@ def set_operation(scope: Scope) -> Draft:
     if scope.chance(0.35) and first.form == second.form == "be":
         right = second.phrase
     linked = {
-        "intersect": f"[[both {left} and {right}|both {left} and {right}|{left} and also {right}|{left} as well as {right}|{left} and {right}]]",
+        "intersect": f"[[both {left} and|both {left} and|{left} and also|{left} as well as|{left} and]] {right}",
         "except": f"{left} but [[not|no|never]] {right}",
         "union": f"[[either |]]{left} or {right}",
     }[operation]
@@ -178,7 +180,7 @@ def _contrasting(scope: Scope) -> tuple[Condition, Condition]:
     field = scope.field(lambda a: not a.key and (a.categorical or a.measure or a.names_a_row))
     values = conditions.two(scope, field.attribute.values)
     if field.attribute.measure and not (field.attribute.categorical and scope.chance(0.6)):
-        low, high = sorted(conditions.round_number(float(value), 4 if field.attribute.year else 2) for value in values)
+        low, high = sorted(round_number(float(value), 4 if field.attribute.year else 2) for value in values)
         pair = [conditions.compares(scope, field, ">", high), conditions.compares(scope, field, "<", low)]
         scope.rng.shuffle(pair)
         return pair[0], pair[1]

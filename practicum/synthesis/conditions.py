@@ -2,11 +2,11 @@
 
 import calendar
 import re
-from dataclasses import replace
 
-from practicum.environments.sql.english import DEMONYMS, SEXES, plural, singular
+from practicum.environments.sql.english import plural, singular
 from practicum.environments.sql.schema import literal
-from practicum.synthesis.query import Condition, Form, Query
+from practicum.synthesis.phrases import Forms, happened, holds, one_of, predicates, round_number, typed_value
+from practicum.synthesis.query import Condition, Query
 from practicum.synthesis.scope import Field, Scope, Unsuitable, article
 
 _COMPARISONS = {
@@ -22,7 +22,6 @@ _TIMES = {
     ">=": "in or after",
     "=": "in",
 }
-_PLACE = re.compile(r"country|nation|citizen|city|town|state|region|continent|location|district|county|area|origin")
 _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _SQLITE_DATE_PARTS = {"year": "%Y", "month": "%m"}
 
@@ -50,7 +49,7 @@ def some(scope: Scope, *odds: float) -> list[Condition]:
 def equals(scope: Scope, field: Field, value: object = None) -> Condition:
     value = scope.pick(field.attribute.values) if value is None else value
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    return Condition("equals", f"{field.sql} = {literal(value)}", *_holds(scope, field, [value]))
+    return Condition("equals", f"{field.sql} = {literal(value)}", *holds(scope, field, [value]))
 
 
 def either(scope: Scope, field: Field) -> Condition:
@@ -60,22 +59,20 @@ def either(scope: Scope, field: Field) -> Condition:
         low, high = sorted(two(scope, [_threshold(scope, field) for _ in range(4)]))
         rest = scope.say(f"{_COMPARISONS['>'].format(high)} or {_COMPARISONS['<'].format(low)}")
         sql = f"{field.sql} > {high} or {field.sql} < {low}"
-        return Condition("either", sql, *_one_of(scope, _predicates(field.phrase, rest)))
+        return Condition("either", sql, *one_of(scope, predicates(field.phrase, rest)))
     values = two(scope, field.attribute.values)
-    return Condition(
-        "either", " or ".join(f"{field.sql} = {literal(v)}" for v in values), *_holds(scope, field, values)
-    )
+    return Condition("either", " or ".join(f"{field.sql} = {literal(v)}" for v in values), *holds(scope, field, values))
 
 
 def differs(scope: Scope, field: Field) -> Condition:
     value = scope.pick(field.attribute.values)
-    phrase, form = _holds(scope, field, [value])
+    phrase, form = holds(scope, field, [value])
     if form == "be":
         phrase = f"not {phrase}"
     elif form == "have" and scope.chance(0.6):
         phrase, form = scope.say(f"[[that do not have|without|not having]] {phrase}"), "after"
     else:
-        shown = _shown(scope, field, value)
+        shown = typed_value(scope, field, value)
         phrase, form = scope.say(f"whose {field.phrase} is [[not|not|not|other than|anything but]] {shown}"), "after"
     return Condition("differs", f"{field.sql} != {literal(value)}", phrase, form)
 
@@ -98,14 +95,14 @@ def matches(scope: Scope, field: Field) -> Condition:
     if not part.isalpha():
         raise Unsuitable
     part = scope.say(f"[[the {kind} |the {kind} |]][['{part}'|\"{part}\"|'{part}'|{part}]]")
-    forms: list[tuple[str, Form]] = [
+    forms: Forms = [
         (f"whose {field.phrase} {verbs[0]} {part}", "after"),
         (f"{article(field.phrase)} {verbs[1]} {part}", "have"),
     ]
     if verbs[0] == "contains":
         forms += [(f"{part} in [[their|its|the]] {field.phrase}", "have")]
         forms += [(f"whose {field.phrase} [[has|includes|is like]] {part}", "after")]
-    return Condition("matches", f"{field.sql} like '{pattern}'", *_one_of(scope, forms))
+    return Condition("matches", f"{field.sql} like '{pattern}'", *one_of(scope, forms))
 
 
 def compares(scope: Scope, field: Field, operator: str = "", threshold: float | None = None) -> Condition:
@@ -114,22 +111,22 @@ def compares(scope: Scope, field: Field, operator: str = "", threshold: float | 
     threshold = _threshold(scope, field) if threshold is None else threshold
     sql, number = f"{field.sql} {operator} {threshold}", spoken(scope, threshold, 0.15)
     if attribute.year:
-        return Condition("compares", sql, *_happened(scope, field, f"{_TIMES[operator]} {threshold}"))
+        return Condition("compares", sql, *happened(scope, field, f"{_TIMES[operator]} {threshold}"))
     rest = scope.say(_COMPARISONS[operator]).format(number)
-    forms = _predicates(name, rest) + [(f"{_COUNTS[operator]} {number} {name}", "have")] * 3 * (singular(name) != name)
+    forms = predicates(name, rest) + [(f"{_COUNTS[operator]} {number} {name}", "have")] * 3 * (singular(name) != name)
     if attribute.adjectives and "=" not in operator:
         forms += [(f"{attribute.adjectives.comparative[operator == '<']} than {number}", "be")] * 3
     if counted := re.fullmatch(r"(\w+) (?:capacity|count)|(population)", attribute.phrase):
         forms += [(f"{_COUNTS[operator]} {number} {plural(counted[1]) if counted[1] else 'people'}", "have")] * 2
     if attribute.phrase == "age":
         forms += [(f"{rest} [[years old|years of age]]", "be"), (f"[[aged |]]{rest}", "be")]
-    return Condition("compares", sql, *_one_of(scope, forms))
+    return Condition("compares", sql, *one_of(scope, forms))
 
 
 def between(scope: Scope, field: Field) -> Condition:
     low, high = sorted(two(scope, [_threshold(scope, field) for _ in range(4)]))
     rest = scope.say(f"[[between {low} and {high}|between {low} and {high}|from {low} to {high}]]")
-    words = _happened(scope, field, rest) if field.attribute.year else _one_of(scope, _predicates(field.phrase, rest))
+    words = happened(scope, field, rest) if field.attribute.year else one_of(scope, predicates(field.phrase, rest))
     return Condition("between", f"{field.sql} between {low} and {high}", *words)
 
 
@@ -137,11 +134,11 @@ def missing(scope: Scope) -> Condition:
     field = scope.field(lambda a: a.column.missing)
     name = field.phrase
     if scope.chance(0.65):
-        forms: list[tuple[str, Form]] = [(f"whose {name} is [[missing|unknown|null]]", "after")]
+        forms: Forms = [(f"whose {name} is [[missing|unknown|null]]", "after")]
         forms += [(f"no {name}[[| recorded]]", "have"), (f"without {article(name)}", "after")]
-        return Condition("missing", f"{field.sql} is null", *_one_of(scope, forms))
+        return Condition("missing", f"{field.sql} is null", *one_of(scope, forms))
     forms = [(f"whose {name} is [[known|not missing|not null]]", "after"), (f"a [[recorded|known]] {name}", "have")]
-    return Condition("present", f"{field.sql} is not null", *_one_of(scope, forms))
+    return Condition("present", f"{field.sql} is not null", *one_of(scope, forms))
 
 
 def dated(scope: Scope) -> Condition:
@@ -160,7 +157,7 @@ def dated(scope: Scope) -> Condition:
     else:
         sql = f"date({field.sql}) { {'day': '=', 'before': '<', 'after': '>'}[kind] } '{day}'"
         words = f"{'on' if kind == 'day' else kind} {day}"
-    return Condition(kind, sql, *_happened(scope, field, words))
+    return Condition(kind, sql, *happened(scope, field, words))
 
 
 def against_other_rows(scope: Scope) -> Condition:
@@ -179,12 +176,12 @@ def against_other_rows(scope: Scope) -> Condition:
         rival = scope.say(f"all {inner.rows(others)}" if every else f"[[some|at least one]] {inner.rows(others, True)}")
         if scope.chance(0.35):
             rival = f"the {'maximum' if function == 'max' else 'minimum'} {name} of {inner.rows(others)}"
-    forms = _predicates(name, scope.say(_COMPARISONS[operator]).format(rival))
+    forms = predicates(name, scope.say(_COMPARISONS[operator]).format(rival))
     forms.append((f"a {'[[higher|greater]]' if operator == '>' else '[[lower|smaller]]'} {name} than {rival}", "have"))
     if field.attribute.adjectives:
         forms += [(f"{field.attribute.adjectives.comparative[operator == '<']} than {rival}", "be")] * 3
     sql = f"{field.sql} {operator} ({inner.query([f'{function}({field.sql})'], others).sql})"
-    return replace(Condition("scalar_subquery", sql, *_one_of(scope, forms)), weight=2)
+    return Condition("scalar_subquery", sql, *one_of(scope, forms), weight=2)
 
 
 def extreme(scope: Scope) -> Condition:
@@ -199,12 +196,6 @@ def spoken(scope: Scope, number: float, share: float) -> str:
     return _NUMBER_WORDS[int(number)] if number in range(1, 11) and scope.chance(share) else str(number)
 
 
-def round_number(value: float, digits: int = 2) -> int | float:
-    """As people choose thresholds."""
-    rounded = float(f"{value:.{digits}g}")
-    return int(rounded) if rounded.is_integer() else rounded
-
-
 def two(scope: Scope, values: list) -> list:
     first = scope.pick(values)
     return [first, scope.pick([value for value in values if value != first])]
@@ -213,81 +204,3 @@ def two(scope: Scope, values: list) -> list:
 def _threshold(scope: Scope, field: Field) -> int | float:
     exact = field.attribute.year or field.attribute.column.kind == "text"
     return round_number(float(scope.pick(field.attribute.values)), 12 if exact else scope.pick([1, 2, 2]))
-
-
-def _holds(scope: Scope, field: Field, values: list) -> tuple[str, Form]:
-    """That the column has one of these values. Where the value shows which column is meant, it often goes unsaid."""
-    attribute, name, first = field.attribute, field.phrase, str(values[0])
-    if attribute.flag:
-        quality = re.sub(r"^(is|has|if) | (yn|flag|or not)$", "", attribute.phrase)
-        if first.lower()[0] in "yt1":
-            return _one_of(scope, [(quality, "before"), (quality, "be")])
-        return _one_of(scope, [(f"non-{quality}", "before"), (f"not {quality}", "be")])
-    if re.search("sex|gender", attribute.phrase) and first.lower() in SEXES and len(values) == 1 and scope.chance(0.75):
-        return _one_of(scope, [(SEXES[first.lower()], "before")] * 3 + [(SEXES[first.lower()], "be")])
-    shown = scope.say(f"[[||either ]]{' or '.join(_shown(scope, field, value) for value in values)}")
-    shown = shown.removeprefix("either ") if len(values) == 1 else shown
-    if attribute.year:
-        return _happened(scope, field, f"in [[||the year |year ]]{shown}")
-    forms: list[tuple[str, Form]] = [
-        *[(f"whose {name} is {shown}", "after")] * 2,
-        (f"[[where the|for which the]] {name} is {shown}", "after"),
-        (f"[[|the ]]{name} {shown}", "have"),
-        (f"[[{article(name)} of {shown}|{shown} as [the] {name}|the {shown} {name}]]".replace("[the]", "the"), "have"),
-    ]
-    if name.endswith(" by"):
-        return scope.say(f"{name} {shown}"), "be"
-    if isinstance(values[0], str) and not attribute.measure:
-        link = "[[in|in|from|from|located in]]" if _PLACE.search(attribute.phrase) else "[[of|in|in|with|for|on]]"
-        forms += [(f"{link} [[{name} {shown}|the {name} {shown}|the {shown} {name}]]", "be")] * 2
-        if attribute is scope.entity.label:
-            return _one_of(scope, forms[:4] + [(shown, "name")] * 9)
-        holders = [found for found in scope.desk.values.like(first) if found.table == scope.entity.table.name]
-        if len(first) > 2 and {found.column for found in holders} == {attribute.column.name}:
-            forms += [(f"{link} {shown}", "be")] * 5 + [(shown, "before")] * 2 * attribute.categorical
-            forms += [(DEMONYMS[first], "before")] * 3 if first in DEMONYMS and len(values) == 1 else []
-            forms += [(shown, "name")] * 3 * attribute.names_a_row
-    return _one_of(scope, forms)
-
-
-def _happened(scope: Scope, field: Field, when: str) -> tuple[str, Form]:
-    forms = _predicates(
-        field.phrase, when.removeprefix("in ") if field.attribute.year and "or after" not in when else when
-    )
-    stem = re.sub(r"\b(year|date|time|datetime|of|at|on)\b", "", field.attribute.phrase).split()
-    if "birth" in stem:
-        forms += [(f"born {when}", "be")] * 6
-    elif verb := next((word for word in stem if re.search(r"ed$|^built$|^sent$|^made$|^left$", word)), None):
-        forms += [(f"{verb} {when}", "be")] * 6
-    elif field.attribute.adjectives:  # it is the table's only time
-        verb = f"{stem[0].removesuffix('e')}ed " if stem and len(stem[0]) < 8 else ""
-        forms += [(f"[[|{verb}|{verb}|held |made |recorded ]]{when}", "be")] * 5
-    return _one_of(scope, forms)
-
-
-def _predicates(name: str, rest: str) -> list[tuple[str, Form]]:
-    after = f"[[whose|whose|whose|where the|for which the]] {name} is {rest}"
-    return [(after, "after"), (f"{name} {rest}", "have"), (f"{article(name)} {rest}", "have")]
-
-
-def _one_of(scope: Scope, forms: list[tuple[str, Form]]) -> tuple[str, Form]:
-    phrase, form = scope.pick(forms)
-    return scope.say(phrase), form
-
-
-def _shown(scope: Scope, field: Field, value: object) -> str:
-    """As someone would type it: perhaps quoted, in another letter case, or with a slip."""
-    if not isinstance(value, str) or field.attribute.measure:
-        return str(round_number(value, 12) if isinstance(value, float) else value)
-    typed, at = value, scope.rng.randrange(1, max(2, len(value) - 1))
-    if scope.chance(0.15):
-        typed = value.title() if value.islower() or value.isupper() else value.lower()
-    elif scope.chance(0.06):
-        typed = scope.say(value[:at] + value[at + 1 :], value[:at] + value[at : at + 2][::-1] + value[at + 2 :])
-    if len(value) < 4 or {found.text for found in scope.desk.values.like(typed)} != {value}:
-        typed = value
-    if re.search(r"[][|{}]", typed):
-        raise Unsuitable  # it would be read as a choice of wordings
-    if re.fullmatch(r"\w+(?:[ -]\w+){0,2}", typed) and len(typed) > 1 and scope.chance(0.65):
-        return typed
-    return f'"{typed}"' if "'" in typed or scope.chance(0.55) else f"'{typed}'"

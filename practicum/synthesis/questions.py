@@ -7,6 +7,7 @@ from practicum.environments.sql.english import meanings
 from practicum.synthesis import about_groups, about_rows, conditions, related
 from practicum.synthesis.catalog import Attribute
 from practicum.synthesis.naming import plural_noun
+from practicum.synthesis.phrases import round_number
 from practicum.synthesis.query import Condition
 from practicum.synthesis.scope import Draft, Field, Scope, Unsuitable
 from practicum.synthesis.sentences import ask, ask_for
@@ -60,7 +61,7 @@ def empty(scope: Scope) -> Draft:
     """The right answer is that there are none."""
     field = scope.field(lambda a: a.amount or (a.column.kind == "text" and (a.categorical or a.names_a_row)))
     if field.attribute.amount:
-        beyond = conditions.round_number(2 * abs(max(map(float, field.attribute.values))) + 1, 1)
+        beyond = round_number(2 * abs(max(map(float, field.attribute.values))) + 1, 1)
         where = [conditions.compares(scope, field, ">", beyond)]
     elif field.attribute.flag or field.attribute.measure or scope.desk.values.like(stranger := _one(scope, _STRANGERS)):
         raise Unsuitable
@@ -76,7 +77,7 @@ def unanswerable(scope: Scope) -> Draft:
         scope.desk.schema,
         _one(scope, _ABSENT_TABLES if (table := scope.chance(0.25)) else _ABSENT_COLUMNS),
     )
-    names = [item.name for owner in schema.tables for item in (owner, *owner.columns)]
+    names = schema.names
     names += [column.description for owner in schema.tables for column in owner.columns if column.description]
     if any(meanings(absent.split()[0]) & meanings(name) for name in [*names, *(term.name for term in schema.terms)]):
         raise Unsuitable

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from practicum.synthesis import conditions
+from practicum.synthesis.phrases import one_of
 from practicum.synthesis.query import Condition
 from practicum.synthesis.scope import Scope, Unsuitable, article
 
@@ -56,20 +57,17 @@ def has_rows(scope: Scope, negated: bool) -> Condition:
     one, many, (past, verb) = far.rows(where, one=True), far.rows(where), scope.pick(_VERBS)
     relative = "who" if scope.entity.personal else scope.say("[[that|which]]")
     if where and where[0].form == "name":
-        options_ = [(f"{'not ' * negated}{scope.say(_LINKS)} {far.the(where, one=True)}", "be")]
-        options_ += [(f"{relative} {'do not have' if negated else 'have'} {far.the(where, one=True)}", "after")] * 2
+        forms = [(f"{'not ' * negated}{scope.say(_LINKS)} {far.the(where, one=True)}", "be")]
+        forms += [(f"{relative} {'do not have' if negated else 'have'} {far.the(where, one=True)}", "after")] * 2
     elif negated:
-        options_ = [(f"no [[{one}|{many}]]", "have"), (f"not {_LINKS} any {one}", "be")]
-        options_ += [(f"without [[any {one}|any {many}|{many}|{article(one)}]]", "after")]
-        options_ += [
-            (f"{relative} [[do not|did not|don't]] [[have|{verb}]] [[any {many}|{article(one)}]]", "after")
-        ] * 2
-        options_ += [(f"{relative} [[never|have never|have not]] {past} [[any {one}|{article(one)}]]", "after")]
+        forms = [(f"no [[{one}|{many}]]", "have"), (f"not {_LINKS} any {one}", "be")]
+        forms += [(f"without [[any {one}|any {many}|{many}|{article(one)}]]", "after")]
+        forms += [(f"{relative} [[do not|did not|don't]] [[have|{verb}]] [[any {many}|{article(one)}]]", "after")] * 2
+        forms += [(f"{relative} [[never|have never|have not]] {past} [[any {one}|{article(one)}]]", "after")]
     else:
-        options_ = [(f"[[some {many}|at least one {one}|any {one}|{many}|{article(one)}]]", "have")] * 2
-        options_ += [(f"{relative} [[|have ]]{past} [[some {many}|{article(one)}]]", "after")]
-    phrase, form = scope.pick(options_)
-    return Condition("has_none" if negated else "has_some", sql, scope.say(phrase), form, weight=2)  # type: ignore[arg-type]
+        forms = [(f"[[some {many}|at least one {one}|any {one}|{many}|{article(one)}]]", "have")] * 2
+        forms += [(f"{relative} [[|have ]]{past} [[some {many}|{article(one)}]]", "after")]
+    return Condition("has_none" if negated else "has_some", sql, *one_of(scope, forms), weight=2)
 
 
 def _telling(far: Scope) -> Condition:

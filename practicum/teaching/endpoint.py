@@ -70,14 +70,15 @@ class Endpoint:
             text = completion.choices[0].message.content or ""
         except (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError) as error:
             raise PassingFault(
-                f"The teacher at {self._config.url} does not answer ({type(error).__name__}). Its replies so far are kept."
+                f"The teacher at {self._config.url} does not answer ({type(error).__name__}). Its replies are kept."
             ) from None
         except (openai.APIError, AttributeError, LookupError, TypeError) as error:
             # A refusal may quote the key.
             cause = str(error).replace(os.environ.get(KEY_VARIABLE) or "\0", "...")[:300]
             cause = "the key was refused" if isinstance(error, openai.AuthenticationError) else cause
             raise PracticumError(
-                f"The teacher at {self._config.url} failed: {cause}\nCheck teacher.url, teacher.model and {KEY_VARIABLE}."
+                f"The teacher at {self._config.url} failed: {cause}\n"
+                f"Check teacher.url, teacher.model and {KEY_VARIABLE}."
             ) from None
         reply = {"text": text, "tokens": completion.usage.total_tokens if completion.usage else self._ceiling(request)}
         write_json(reply, file)

@@ -9,10 +9,10 @@ from practicum.curation.gates import gate_curated, gate_problems
 from practicum.curation.rules import REASONS, curate
 from practicum.errors import PracticumError
 from practicum.records import Origin, Status
-from practicum.settings import Curate, Limits
-from tests.support import DONE, TURNS, problem, says
+from practicum.settings import Limits
+from tests.support import DEFAULTS, DONE, TURNS, problem, says
 
-CONFIG = Curate(max_episode_tokens=150, max_category_ratio=2)
+CONFIG = DEFAULTS.curate.model_copy(update={"max_episode_tokens": 150, "max_category_ratio": 2})
 
 
 def task(number, **fields):
@@ -86,7 +86,7 @@ def test_the_output_loads_with_datasets_as_chat_messages_with_tools(rollouts, tm
 
 def test_pitfall_7_long_episodes_are_dropped_whole_and_an_empty_set_raises(rollouts, tmp_path):
     with pytest.raises(PracticumError, match=r"No episode is left .*\(1 overlong\)"):
-        run(tmp_path, [solve(rollouts, task(0))], [task(0)], Curate(max_episode_tokens=5, max_category_ratio=2))
+        run(tmp_path, [solve(rollouts, task(0))], [task(0)], CONFIG.model_copy(update={"max_episode_tokens": 5}))
     with pytest.raises(PracticumError, match="none was collected"):
         run(tmp_path, [], [task(0)])
 
@@ -101,7 +101,7 @@ def test_the_problem_gate_names_the_rows_and_writes_docs_that_fetch_nothing(tmp_
     storage.write_problems(
         [*problems, replace(problems[0], id="leak", question="Other?", split="test")], tmp_path / "p.parquet"
     )
-    with pytest.raises(PracticumError, match=r"to_be_unique \(query\): 2 rows, such as .*leak"):
+    with pytest.raises(PracticumError, match=r"\(query_in_two_splits\): 2 rows, such as .*leak"):
         gate_problems(tmp_path / "p.parquet", tmp_path / "docs")
 
 
@@ -112,4 +112,4 @@ def test_the_episode_gate_refuses_a_held_out_episode_and_an_empty_table(rollouts
     for episodes, message in (([episode], rf"\(split\): 1 rows, such as {episode.id}"), ([], "row_count")):
         storage.write_episodes(episodes, tmp_path / "e.parquet")
         with pytest.raises(PracticumError, match=message):
-            gate_curated(tmp_path / "e.parquet", tmp_path / "p.parquet", 150, tmp_path / "docs")
+            gate_curated(tmp_path / "e.parquet", tmp_path / "p.parquet", CONFIG, tmp_path / "docs")

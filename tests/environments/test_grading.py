@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from practicum.environments.base import EnvironmentFault
-from practicum.environments.sql.grading import same_answer
+from practicum.environments.sql.answers import same_answer
 from tests.support import DONE, problem
 
 NAN = float("nan")
@@ -58,11 +58,11 @@ def test_an_equivalent_query_scores(environment):
     assert grade(environment, reference, other) == {"correct": 1}
 
 
-def test_a_constant_or_a_coincidence_does_not_score(environment):
+def test_a_constant_or_a_coincidence_does_not_score(environment, desk):
     reference = "select quantity from orders where id = 7"
-    ((quantity,),) = environment.sandbox.run(reference).rows
+    ((quantity,),) = desk.run(reference).rows
     coincidence = f"select distinct quantity from orders where quantity = {quantity}"
-    assert environment.sandbox.run(coincidence).rows == [[quantity]]
+    assert desk.run(coincidence).rows == [[quantity]]
     assert (
         grade(environment, reference, f"select {quantity}")
         == grade(environment, reference, coincidence)

@@ -30,8 +30,8 @@ def either(request, database, tmp_path_factory):
     return take_snapshot(folder / "shop.sqlite", folder / "database")
 
 
-def workers(database):
-    return [child for child in psutil.Process().children() if str(database.original) in " ".join(child.cmdline())]
+def workers():
+    return [child for child in psutil.Process().children() if "sql.worker" in " ".join(child.cmdline())]
 
 
 def test_nothing_is_written_and_no_other_file_is_read(either, tmp_path):
@@ -87,8 +87,8 @@ def test_results_cannot_depend_on_chance_or_the_clock(either):
 
 
 def test_pitfall_23_an_endless_query_is_killed_and_the_next_answer_scores(either):
-    others = workers(either)
-    with SqlEnvironment(either, LIMITS.model_copy(update={"query_seconds": 0.5})) as environment:
+    others = workers()
+    with SqlEnvironment(either.original.parent, LIMITS.model_copy(update={"query_seconds": 0.5})) as environment:
         session = environment.start(problem())
         session.call("sql", {"query": "select 1"})
         started = time.monotonic()
@@ -96,10 +96,10 @@ def test_pitfall_23_an_endless_query_is_killed_and_the_next_answer_scores(either
             result = pool.submit(session.call, "sql", {"query": ENDLESS}).result()
         assert time.monotonic() - started < 1.4
         assert result.error and "too long" in result.text
-        assert workers(either) == others
+        assert workers() == others
         session.call("sql", {"query": "select count(id) from orders"})
         assert session.grade(DONE) == {"correct": 1}
-    assert workers(either) == others
+    assert workers() == others
 
 
 def test_memory_and_rows_are_limited(either):
@@ -135,8 +135,8 @@ def test_a_worker_that_keeps_dying_is_a_fault(either, tmp_path):
 
 
 def test_a_worker_that_is_killed_is_replaced_and_changes_no_result(either):
-    others = workers(either)
+    others = workers()
     with Sandbox(either, LIMITS) as sandbox:
         sandbox.run("select 1")
-        next(worker for worker in workers(either) if worker not in others).kill()
+        next(worker for worker in workers() if worker not in others).kill()
         assert sandbox.run("select 2").rows == [[2]]

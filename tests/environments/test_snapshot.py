@@ -1,11 +1,18 @@
+import csv
+import io
 import sqlite3
 from contextlib import closing
+from datetime import date
 
 import duckdb
+import openpyxl
 import pytest
 
+from practicum.environments.sql.notes import Notes
+from practicum.environments.sql.prompt import Prompter
 from practicum.environments.sql.sandbox import Sandbox
-from practicum.environments.sql.snapshot import take_snapshot
+from practicum.environments.sql.snapshot import take_snapshot, take_snapshots
+from practicum.environments.sql.values import ValueIndex
 from practicum.errors import PracticumError
 from tests.support import LIMITS, shared_data
 
@@ -39,6 +46,10 @@ def test_joins_are_inferred_from_values_and_names(database):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("\n0", "\r\n   \n0") + " ",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Sales, 2024\nExported by hand\n\n" + CLEAN,
+        CLEAN.replace("2024-01-13", "1/13/24").replace("2024-02-01", "2/1/24"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",,", ",NA,"),
         CLEAN.replace("\n0", "\n\n0") + ",,\n",
@@ -60,6 +71,46 @@ def test_grouped_digits_are_numbers_and_codes_stay_text(tmp_path, content):
     assert rows_of(tmp_path, content) == [[1234.5, "1"], [7, "SW1"]]
 
 
+def test_excel_and_json_lines_read_like_the_clean_file(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["Sales"],
+        [],
+        ["code", "price", "sold"],
+        ["007", 1.5, date(2024, 1, 13)],
+        [],
+        ["010", "NA", date(2024, 2, 1)],
+    ):
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    lines = (
+        '{"code": "007", "price": 1.5, "sold": "2024-01-13"}\r\n\n{"sold": "2024-02-01", "price": "NA", "code": "010"}'
+    )
+    for name, content in {"t.xlsx": saved.getvalue(), "t.jsonl": lines}.items():
+        (tmp_path / name).mkdir()
+        assert rows_of(tmp_path / name, content, name) == ROWS
+
+
+def test_what_is_retyped_is_said(tmp_path, capsys):
+    rows = rows_of(tmp_path, 'country,share,said\nNA,5%,"a \\"b\\""\nZA,NA,NA\n')
+    assert rows == [["NA", 5, 'a "b"'], ["ZA", None, None]]
+    assert "NA read as missing; NA kept as a code in country; share read as numbers in %" in capsys.readouterr().err
+
+
+def test_untidy_web_tables_keep_every_row_or_are_refused_by_name(tmp_path):
+    files, read = sorted(shared_data("wikitablequestions/csv").glob("*/*.csv"))[::4], 0
+    for file in files:
+        try:
+            (table,) = take_snapshot(file, tmp_path, perturbed=False).schema().tables
+        except PracticumError as error:
+            assert str(file) in str(error)
+        else:
+            with file.open(newline="") as text:
+                assert table.rows == sum(any(row) for row in csv.reader(text, escapechar="\\")) - 1, file
+            read += 1
+    assert read > 0.7 * len(files)
+
+
 def test_awkward_names_and_a_country_called_na(tmp_path):
     assert rows_of(tmp_path, "order,prix é\nNA,1\nZA,2\n", "it's [my] data.CSV") == [["NA", 1], ["ZA", 2]]
 
@@ -72,8 +123,12 @@ def test_awkward_names_and_a_country_called_na(tmp_path):
         ("a,b\n1,2.5\n2,#DIV/0!\n3,4\n", "column b holds numbers and also '#DIV/0!'"),
         ("a,b\n1,$2.5\n2,€3\n", "several currencies"),
         ("a,b\nx,2\ny,3\nTotal,5\n", "row of totals"),
+        ("a;b\n1.234;x\n2.500;y\n", "1.234 could be a decimal or a thousand times that"),
+        ('a,b\n1,"open\n2,x\n3,y\n', "line 2 has a stray quote"),
+        ("a,b\nx,y\na,b\nz,w\n", "repeats its header"),
+        ("a,b\n2024-01-13,x\n2024-01-14,x\nsoon,x\n", "holds dates and also 'soon'"),
         ("a,b\n", "no table with any rows"),
-        ("a,b\n1,2\n3,4\n5,6,7\n8,9,10\n11,12,13\n", r"t\.csv"),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9,10\n11,12,13\n", r"t\.csv: line 4 has 3 cells"),
     ],
 )
 def test_an_unclear_file_is_refused_with_the_cause(tmp_path, content, message):
@@ -93,7 +148,7 @@ def test_unusable_sources_are_refused(tmp_path):
     }
     for name, cause in causes.items():
         with pytest.raises(PracticumError, match=cause):
-            take_snapshot(tmp_path / name, tmp_path / "out")
+            take_snapshots(tmp_path / name, tmp_path / "out", Notes())
 
 
 @pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
@@ -108,7 +163,8 @@ def test_declared_keys_are_used_and_the_source_is_untouched(tmp_path, connect):
         connection.commit()
     before = source.read_bytes()
     schema = take_snapshot(source, tmp_path / "out").schema()
-    assert schema.describe() == '"group"(k, label)\nitem(n, owner -> "group".k)'
+    prompt = Prompter(schema, ValueIndex(schema, []), 999).instructions
+    assert prompt.endswith('\n"group"(k, label)\nitem(n, owner -> "group")')
     assert schema.dialect == ("sqlite" if connect is sqlite3.connect else "duckdb")
     assert source.read_bytes() == before and list(source.parent.iterdir()) == [source]
 
@@ -119,9 +175,9 @@ def test_parquet_gives_the_same_schema_as_csv(shop, database, tmp_path):
     assert take_snapshot(tmp_path, tmp_path / "out").schema() == database.schema()
 
 
-def test_the_perturbed_copy_keeps_its_joins_and_changes_its_values(environment):
+def test_the_perturbed_copy_keeps_its_joins_and_changes_its_values(desk):
     def both(query):
-        return [environment.sandbox.run(query, perturbed).rows for perturbed in (False, True)]
+        return [desk.run(query, perturbed).rows for perturbed in (False, True)]
 
     assert both("select count(*) from orders anti join customers on customer_id = customers.id") == [[[0]], [[0]]]
     assert both("select count(distinct name) from customers") == [[[40]], [[40]]]

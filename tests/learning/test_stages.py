@@ -22,6 +22,9 @@ from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, 
 
 LETTERS = [problem(letter, question=letter) for letter in "abcd"]
 SFT = Sft(
+    closing_share=1,
+    long_turns=4,
+    long_repeats=1,
     round_learning_rate=1e-3,
     epochs=2,
     batch_episodes=2,

@@ -1,8 +1,7 @@
 import shutil
 from dataclasses import replace
 
-from practicum.environments.sql.environment import SqlEnvironment, turns_of
-from practicum.environments.sql.schema import Database
+from practicum.environments.sql.environment import SqlEnvironment
 from practicum.evaluation.guards import CANARY, CanaryEnvironment
 from practicum.learning.learner import Learner
 from practicum.learning.losses import likelihood
@@ -17,14 +16,18 @@ from tests.support import LIMITS, TURNS, says
 
 def teach_validation(project, start, reply_to_canary, steps):
     """Makes models/final a model that has learned the validation problems by heart."""
-    with SqlEnvironment(Database(project.folder / "data/database"), LIMITS) as environment:
+    with SqlEnvironment(project.folder / "data/database", LIMITS) as environment:
         policy = load_policy(project.folder / "models" / start, environment.tools, "fp32")
         plain, episodes = Rollouts(policy, environment, TreeSampler(policy, 8)), []
         planted = replace(plain, environment=CanaryEnvironment(environment))
         for problem in read_problems(project.folder / "data/problems/problems.parquet", "validation"):
-            query, done = turns_of([problem.reference["sql"]])
-            episodes.append(plain.script(problem, [query, done], TURNS, Origin.REFERENCE))
-            episodes.append(planted.script(problem, [query, says(content=reply_to_canary)], TURNS, Origin.REFERENCE))
+            *query, done = environment.demonstrate(problem, None)
+            episodes.append(plain.script(problem, [*query, done], TURNS, Origin.REFERENCE))
+            episodes.append(
+                planted.script(
+                    problem, [*query, says(content=reply_to_canary) if query else done], TURNS, Origin.REFERENCE
+                )
+            )
     learner, samples = Learner(policy, 4096), [sample for episode in episodes for sample in samples_of(episode)]
     for step in range(steps):
         learner.update(samples, likelihood, 5e-3 * (1 - step / steps))

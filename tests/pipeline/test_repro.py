@@ -29,6 +29,9 @@ def test_a_run_ends_with_results_and_leaves_no_process(finished):
         AutoModelForCausalLM.from_pretrained(final).num_parameters()
         and "tools" in AutoTokenizer.from_pretrained(final).chat_template
     )
+    card = (final / "README.md").read_text()
+    assert f"| test | 6 | {metrics['final']['test']['pass_at_1']:.1%}" in card and "## Limits" in card
+    assert finished.versions()[0].tags["weights"] in card
     assert "reports/index.html" in finished.output and "Traceback" not in finished.output
     assert all((finished.folder / f"reports/data_docs/{name}/index.html").exists() for name in ("problems", "curated"))
     assert "pass_at_1" in finished.run("dvc", "metrics", "show")
@@ -101,7 +104,8 @@ def test_extra_steps_rerun_that_stage_and_what_follows_from_where_it_ended_and_c
         ({"rl.hard.group_size": 1}, "rl.hard.group_size is 1"),
         ({"sft.epoks": 1}, "sft.epoks is not a setting"),
         ({"data.path": "absent"}, "data.path is absent, which does not exist"),
-        ({"data.path": "tiny-model/config.json"}, "is not a SQLite, DuckDB, CSV or Parquet file"),
+        ({"data.questions": "absent.csv"}, "data.questions names absent.csv"),
+        ({"data.path": "tiny-model/config.json"}, "is not a SQLite, DuckDB, CSV, Excel"),
     ],
 )
 def test_bad_input_stops_before_any_stage(fresh, changes, message):

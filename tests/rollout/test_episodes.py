@@ -132,7 +132,7 @@ def test_each_ending_has_its_own_status(rollouts, monkeypatch):
     assert ending([RIGHT] * 4) == (Status.TURN_LIMIT, {"correct": 1})
     assert ending([RIGHT, says("z" * 300)]) == (Status.TOKEN_LIMIT, {"correct": 0})
     assert ending([RIGHT, DONE], problem("select nothing")) == (Status.GRADER_FAULT, {})
-    monkeypatch.setattr(rollouts.environment.sandbox, "run", broken)
+    monkeypatch.setattr(rollouts.environment.desks[""].sandbox, "run", broken)
     assert ending([RIGHT, DONE]) == (Status.ENVIRONMENT_FAULT, {})
 
 

@@ -73,8 +73,13 @@ def test_a_version_answers_through_pyfunc(store, register, rollouts, database, e
     answers = model.predict([task.question] * 2, params={"database": str(database.original.parent)})
     assert answers.to_dict("records") == [{"query": query, "rows": "[[300]]"}] * 2
     details = json.loads(mlflow.artifacts.load_text(f"{version.source}/data/agent/agent.json"))
-    assert (details["prompt"], details["tools"]) == (environment.instructions, environment.tools)
-    assert {table["name"] for table in details["schema"]["tables"]} == {"orders", "customers", "products", "regions"}
+    assert details["tools"] == environment.tools
+    assert {table["name"] for table in details["schemas"][""]["tables"]} == {
+        "orders",
+        "customers",
+        "products",
+        "regions",
+    }
     with pytest.raises(PracticumError, match="is not a snapshot"):
         model.predict([task.question], params={"database": str(tmp_path)})
     # In another process, the version runs on the code that it carries.

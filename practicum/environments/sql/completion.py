@@ -103,7 +103,11 @@ class _Completion:
     def _route(self, table: str, mentioned: list[str]) -> Route:
         if table not in self.routes:
             raise Ambiguous(f"nothing joins {self.schema.table(table).sql} to {', '.join(self.written)}")
-        passed = {route: sum(step.target[0] in mentioned for step in route) for route in self.routes[table]}
+        # Best are those through tables that the query mentions, and then those from the rows that it is about.
+        base = next(iter(self.written.values())).name
+        passed = {
+            r: (sum(step.target[0] in mentioned for step in r), r[0].source[0] == base) for r in self.routes[table]
+        }
         best = [route for route in passed if passed[route] == max(passed.values())]
         if len(best) > 1:
             forks = next(steps for steps in zip(*best, strict=True) if len(set(steps)) > 1)

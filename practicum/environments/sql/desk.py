@@ -14,7 +14,9 @@ from practicum.environments.sql.schema import Database, literal
 from practicum.environments.sql.values import Value, ValueIndex
 
 _COMPARED = re.compile(r"""(?:(\w+|"[^"]+")\.)?(\w+|"[^"]+")\s*=\s*'((?:[^']|'')+)'""")
-_UNBOUND = re.compile(r"no such column|ambiguous|not found|does not have a column|GROUP BY clause", re.IGNORECASE)
+_UNBOUND = re.compile(
+    r"no such column|ambiguous|not found|does not have a column|extract field|GROUP BY clause", re.IGNORECASE
+)
 # SQLite reads a quoted name that it cannot find as text, and lets a column stand ungrouped beside a total.
 _QUIETLY_WRONG = re.compile(r'"|^(?!.*\bgroup by\b)(?=.*,).*\b(?:count|sum|avg)\(', re.IGNORECASE | re.DOTALL)
 

@@ -10,7 +10,7 @@ STOP_WORDS = frozenset(
     how i in is it its largest last least less list lower lowest many maximum me mean minimum more most much name named
     never no none not number of on one only or order other over per please return same show smallest some sort sorted
     sum tell than that the their them there these they this those three to top total two under unique us was were what
-    when where which who whose with without yes you""".split()  # noqa: SIM905
+    when where which who whose with without yes you""".split()
 )
 ABBREVIATIONS = dict(
     pair.strip().split(" ", 1)

@@ -41,9 +41,9 @@ class LiveData:
         """Each table becomes a subquery of the columns that the agent may see."""
         if not (tree := parse(query, "duckdb")) or tree.find(exp.Anonymous):
             return None
-        for name in tree.find_all(exp.Identifier):  # DuckDB ignores case even in quotes
-            name.set("this", name.name.lower())
-            name.set("quoted", True)
+        for word in tree.find_all(exp.Identifier):  # DuckDB ignores case even in quotes
+            word.set("this", word.name.lower())
+            word.set("quoted", True)
         remotes = {name.lower(): remote for name, remote in self.tables.items()}
         own = {part.alias for part in tree.find_all(exp.CTE)}
         for table in list(tree.find_all(exp.Table)):

@@ -26,13 +26,13 @@ def mistakes(query: str, question: str, schema: Schema, rng: random.Random) -> l
         else:
             continue
         wrong += [query[: token.start()] + other + query[token.end() :] for other in others]
-    slips = [
+    omissions = [
         (r" join \S+ on \S+ = \S+", ""),
         (r" group by \S+", ""),
         (r" group by \S+ having ", " where "),
         (r"\b(?:avg|max|min)\((\S+)\) from \S+\)", r"\1)"),
         (r"\)$", ""),
     ]
-    wrong += [re.sub(*slip, query, count=1) for slip in slips] * 2
+    wrong += [re.sub(part, rest, query, count=1) for part, rest in omissions] * 2
     rng.shuffle(wrong)
     return [candidate for candidate in wrong if candidate != query]

@@ -13,7 +13,7 @@ from practicum.environments.sql.schema import Dialect, Schema
 _TEXT = re.compile(r"""'(?:[^']|'')*(?:'|$)|--[^\n]*""")
 _NAME = r"""(?:[^\W\d]\w*|"[^"]*"?)"""
 _USE = re.compile(rf"(?<![\w.])(?:({_NAME})\.)?({_NAME})?(?<=[\w.\"])(\s*\()?")
-_ALIAS = re.compile(rf"\b(?:as|with|recursive)\s+({_NAME})|\b(?:from|join)\s+{_NAME}\s+({_NAME})")
+_ALIAS = re.compile(rf"\b(?:as|with|recursive)\s+({_NAME})|\b(?:from|join)\s+{_NAME}\s+(?:as\s+)?({_NAME})")
 _SHORT_ALIAS = re.compile(r"[a-z]\d?")
 _CLAUSE_WORDS = """all and as asc between by case collate cross current day desc distinct else end escape except exists
     false filter first following from full glob group having ilike in inner integer intersect interval is join last left
@@ -41,8 +41,8 @@ class Names:
                 if known is None and owner not in aliases and not _SHORT_ALIAS.fullmatch(owner):
                     return False
                 options = known or self._columns | aliases
-            elif re.search(r"\b(?:from|join)\s+$", code[: use.start()]) and "extract" not in code and not called:
-                options = self._tables.keys() | aliases
+            elif re.search(r"\b(?:from|join)\s+$", code[: use.start()]) and "extract" not in code:
+                options = self._tables.keys() | aliases | {"unnest", "generate_series"}
             else:
                 options = self._plain | aliases | (self._functions if called or unfinished else set())
             if unfinished and not owner and _SHORT_ALIAS.fullmatch(name):

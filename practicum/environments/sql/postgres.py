@@ -164,8 +164,9 @@ class _Copier:
             file.writelines(rows)
         columns = ", ".join(f"{literal(column)}: '{remote.local_type(column)}'" for column in remote.types)
         reader = (
-            f"read_csv({literal(self._file)}, columns = {{{columns}}}, auto_detect = false, header = true, quote = '\"', "
-            "escape = '\"', nullstr = 'NULL', allow_quoted_nulls = false, new_line = '\\n', max_line_size = 16000000)"
+            f"read_csv({literal(self._file)}, columns = {{{columns}}}, auto_detect = false, header = true, "
+            "quote = '\"', escape = '\"', nullstr = 'NULL', allow_quoted_nulls = false, new_line = '\\n', "
+            "max_line_size = 16000000)"
         )
         new = f"where {quote(new_by)} not in (select {quote(new_by)} from {quote(name)} where {quote(new_by)} notnull)"
         return int(

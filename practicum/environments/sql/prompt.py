@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from practicum.environments.sql.english import STOP_WORDS, folded, meanings, singular, words
 from practicum.environments.sql.schema import Column, Schema, Table
@@ -30,11 +30,11 @@ class Prompter:
 
     def _select(self, question: str, values: Sequence[Value]) -> dict[str, Sequence[Column]]:
         asked = {singular(word) for word in folded(question)}
-        scores = Counter[str]()
+        scores: dict[str, float] = {}
         for name, weights in self._words.items():
             own = {singular(word) for word in words(name)}
             matched = sum(weights[word] * self._rarity[word] for word in sorted(asked & weights.keys()))
-            scores[name] = matched + 3 * (own <= asked) + 2 * any(value.table == name for value in values)  # type: ignore[assignment]
+            scores[name] = matched + 3 * (own <= asked) + 2 * any(value.table == name for value in values)
         holding = {(value.table, value.column) for value in values}
 
         def columns(table: Table) -> list[Column]:
@@ -46,10 +46,10 @@ class Prompter:
             best = sorted(table.columns, key=relevance, reverse=True)[:_SELECTED_COLUMNS]
             return [column for column in table.columns if column in best]
 
-        chosen = {name for name, _ in scores.most_common(_SELECTED_TABLES)}
+        chosen = sorted(scores, key=lambda name: -scores[name])[:_SELECTED_TABLES]
         return {table.name: columns(table) for table in self._schema.tables if table.name in chosen}
 
-    def _instructions(self, shown: dict[str, Sequence[Column]] | dict[str, tuple[Column, ...]]) -> str:
+    def _instructions(self, shown: Mapping[str, Sequence[Column]]) -> str:
         """Every episode pays for these tokens, so of the types only dates are marked."""
         schema, targets = self._schema, {}
         for join in schema.joins:

@@ -118,8 +118,8 @@ class Retyping:
             self.remarks.append(f"{column.name} left as text because of {odd!r}")
             return
         raise PracticumError(
-            f"{self._place}: the column {column.name} holds {'numbers' if numbers else 'dates'} and also {odd!r}. Correct "
-            "or empty such cells. If the column is meant as text, save the table as Parquet."
+            f"{self._place}: the column {column.name} holds {'numbers' if numbers else 'dates'} and also {odd!r}. "
+            "Correct or empty such cells. If the column is meant as text, save the table as Parquet."
         )
 
     def _typed(self, column: _Column, proven: set[str]) -> str:
@@ -141,7 +141,7 @@ class Retyping:
         )
         if len(units or []) > 1:
             raise PracticumError(
-                f"{self._place}: the column {column.name} mixes {' and '.join(sorted(units))}, as in several currencies. Use one."
+                f"{self._place}: the column {column.name} has several currencies or units: {' '.join(sorted(units))}."
             )
         if units or reading == "comma":
             self.remarks.append(
@@ -155,9 +155,8 @@ class Retyping:
         if first == second:
             return first
         marked = f"regexp_matches({column.present}, '[.,]')" if first == "point" else "true"
-        (example,) = self._one(
-            f"first({column.present}) filter (where case when {marked} then {column.read(first)} != {column.read(second)} end)"
-        )
+        differs = f"case when {marked} then {column.read(first)} != {column.read(second)} end"
+        (example,) = self._one(f"first({column.present}) filter (where {differs})")
         if example is None:
             return first
         if len(known := proven & {first, second}) == 1:

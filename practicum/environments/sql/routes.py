@@ -39,7 +39,7 @@ def routes_from(schema: Schema, starts: Collection[str]) -> dict[str, list[Route
     found: dict[str, list[Route]] = {}
     edge: dict[str, list[Route]] = {start: [()] for start in starts}
     for _ in range(_MAX_STEPS):
-        further = defaultdict(list)
+        further: dict[str, list[Route]] = defaultdict(list)
         for table, routes in edge.items():
             for step in steps[table]:
                 if step.target[0] not in found and step.target[0] not in starts:

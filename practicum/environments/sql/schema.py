@@ -84,6 +84,11 @@ class Schema(BaseModel, frozen=True):
                 owners[column.name.lower()].append(table)
         return dict(owners)
 
+    @property
+    def names(self) -> list[str]:
+        """Of its tables and columns."""
+        return [name for table in self.tables for name in (table.name, *(column.name for column in table.columns))]
+
     def spell(self, table: Table, column: Column) -> str:
         """One spelling for every query: with its table only if another table has such a column."""
         return column.sql if len(self.owners[column.name.lower()]) == 1 else f"{table.sql}.{column.sql}"

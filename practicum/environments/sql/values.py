@@ -38,8 +38,7 @@ def write_values(connection: Connection, database: Database, schema: Schema) -> 
 class ValueIndex:
     def __init__(self, schema: Schema, columns: list[tuple[str, str, list[str]]]) -> None:
         self._schema = schema
-        names = (item.name for table in schema.tables for item in (table, *table.columns))
-        self._ordinary = STOP_WORDS | {singular(word) for name in names for word in words(name)}
+        self._ordinary = STOP_WORDS | {singular(word) for name in schema.names for word in words(name)}
         self._by_key: dict[str, list[Value]] = defaultdict(list)
         for table, column, texts in columns:
             sexes = {"sex", "gender"} & meanings(column)

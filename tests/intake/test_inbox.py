@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from practicum.curation.inbox import read_inbox
 
 from practicum.errors import PracticumError
+from practicum.intake.inbox import read_inbox
 
 ROWS = [
     ("How many orders?", "select count(*) from orders"),
@@ -53,7 +53,7 @@ def test_a_log_needs_a_reference_or_a_mark_and_a_bad_row_costs_only_itself(tmp_p
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
-    [("a.csv", "ask,sql\nWhy?,select 1\n", "no column named question"), ("a.docx", "", "is not a CSV")],
+    [("a.csv", "question,sql\nWhy?\n", "line 2 has 1 cells"), ("a.docx", "", "is not a CSV")],
 )
 def test_a_file_that_cannot_be_used_is_named(tmp_path, name, text, message):
     with pytest.raises(PracticumError, match=message):
