@@ -81,7 +81,7 @@ def ours(folder: Path, config: Curate, repeats: int) -> Measurement:
 
 
 def main(episodes: int = 1_000_000, repeats: int = 3, reuse_peer: ReusePeer = False) -> None:
-    config = load_settings().curate
+    config = load_settings().curate.model_copy(update={"near_duplicate": None})  # the peer has no such step
     ensure_policy()
     with tempfile.TemporaryDirectory(dir=layout.state_folder()) as scratch:
         write_inputs(episodes, folder := Path(scratch))

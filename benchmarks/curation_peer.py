@@ -63,7 +63,7 @@ def curate_with_datasets(episodes: Path, problems: Path, config: Curate, folder:
 def _reason(row: dict[str, Any], held_out: set[str], config: Curate) -> str:
     calls = row["calls"]
     functions = [tool["function"] for call in calls for tool in json.loads(call["message"]).get("tool_calls", [])]
-    said = [message["content"] for message in json.loads(row["prompt"])]
+    said = [message["content"].partition("\nValues: ")[0] for message in json.loads(row["prompt"])]
     said += [str(value) for function in functions for value in function["arguments"].values()]
     tokens = sum(len(call["added"]) + len(call["tokens"]) for call in calls) - (len(calls[0]["added"]) if calls else 0)
     broken = {
@@ -72,7 +72,7 @@ def _reason(row: dict[str, Any], held_out: set[str], config: Curate) -> str:
         "void": row["status"] == "void",
         "malformed": any(call["malformed"] for call in calls),
         "repetitive": len({call["message"] for call in calls}) < len(calls)
-        or any(len(c["tokens"]) >= 32 and len(set(c["tokens"])) < len(c["tokens"]) / 5 for c in calls),
+        or any(len(c["tokens"]) >= 32 and 5 * len(set(c["tokens"])) < min(len(c["tokens"]), 320) for c in calls),
         "overlong": row["status"] in ("turn_limit", "token_limit") or tokens > config.max_episode_tokens,
         "wrong": json.loads(row["rewards"]).get("correct") != 1,
     }

@@ -15,7 +15,8 @@ from benchmarks.tables import Measurement
 from practicum.hashing import shuffled
 from practicum.learning.learner import Learner
 from practicum.learning.losses import likelihood
-from practicum.learning.samples import Sample, samples_of
+from practicum.learning.samples import Sample
+from practicum.learning.sft import trained_samples
 from practicum.policy.model import load_policy
 from practicum.policy.source import locate
 from practicum.project import layout
@@ -83,7 +84,7 @@ def main(
     settings = load_settings()
     ensure_policy()
     curated = shuffled(read_episodes(layout.CURATED / "episodes.parquet"), lambda episode: episode.id)
-    samples = [s for e in islice(curated, episodes) for s in samples_of(e, trained=lambda call: not call.tool_errors)]
+    samples = [s for e in islice(curated, episodes) for s in trained_samples(e, 1)]
     folder = locate(settings.model.name, settings.model.revision)
     peer = TrlSettings(peer_attention, peer_micro_batch, settings.compute.precision)
     peers: dict[str, Any] = {"TRL": partial(trl, folder, samples, peer, peer_padding_free)}

@@ -170,6 +170,12 @@ def kill_all(process):
             member.kill()
 
 
+def chromium():
+    found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert found, "install Chromium, as with `apt install chromium`"
+    return found
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

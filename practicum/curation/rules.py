@@ -42,14 +42,14 @@ create table unique_ones as
 with held_out as (
     select normal(unnest([question] || (reference ->> '$.*'))) as text from problems where split != 'train'
 ), said as (
-    select file_row_number as position,
-        unnest([split_part(text, chr(10) || 'Values: ', 1) for text in (prompt ->> '$[*].content')]
+    select file_row_number as position, unnest((prompt ->> '$[*].content')
         || flatten([c.message ->> '$.tool_calls[*].function.arguments.*' for c in calls])) as text
     from episodes
 ), distinct_texts as materialized (  -- so that a prompt which all episodes share is normalised once
     select text, list(position) as positions from said group by text
 ), leaked as (
-    select unnest(positions) from distinct_texts where normal(text) in (from held_out)
+    select unnest(positions) from distinct_texts
+    where normal(split_part(text, chr(10) || 'Values: ', 1)) in (from held_out)
 ), checked as (
     select file_row_number as position, id, problem_id, origin, category,
         coalesce(category = '{ARRIVED}' or parent is not null, true) as targeted,  -- these are uneven on purpose

@@ -48,7 +48,7 @@ def _arrival(place: str, row: Row | Unusable, databases: Collection[str]) -> Arr
         raise row
     queries: list[str] = []
     if any(row.get(key) for key in ("messages", "conversations", "traj")):
-        log = log_in(row)
+        log = log_in(row, needs_results=False)  # its queries are run again
         asked = [message["content"] for message in log.messages if message["role"] == "user"]
         if len(asked) != 1:
             raise Unusable(f"it has {len(asked)} questions, and needs exactly one")

@@ -53,7 +53,7 @@ def read_logs(paths: Sequence[Path]) -> Logs:
     return found
 
 
-def log_in(row: Row | Unusable) -> Log:
+def log_in(row: Row | Unusable, needs_results: bool = True) -> Log:
     if isinstance(row, Unusable):
         raise row
     try:
@@ -62,8 +62,9 @@ def log_in(row: Row | Unusable) -> Log:
             raise Unusable(f"it has no list of messages under {', '.join(_MESSAGE_KEYS[:2])} or traj")
         messages = [{"role": "system", "content": _plain(row["system"])}] if row.get("system") else []
         for turn in turns:
-            messages += _messages_in({key.lower(): value for key, value in turn.items()}, messages)
-        _pair_results(messages)
+            answers_a_call = bool(messages) and ("tool_calls" in messages[-1] or messages[-1]["role"] == "tool")
+            messages += _messages_in({key.lower(): value for key, value in turn.items()}, answers_a_call)
+        _pair_results(messages, needs_results)
         json.dumps(messages, ensure_ascii=False, allow_nan=False).encode()
         return Log(messages, _tools(row, messages), _verdict(row, messages))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -74,7 +75,7 @@ def failed(result: Message) -> bool:
     return result["role"] == "tool" and bool(_FAILURE.match(result["content"]))
 
 
-def _messages_in(turn: Row, earlier: list[Message]) -> Iterator[Message]:
+def _messages_in(turn: Row, answers_a_call: bool) -> Iterator[Message]:
     said = str(turn.get("role") or turn.get("from")).strip().lower()
     if not (role := _ROLES.get(said)):
         raise Unusable(f"a message has the unknown role '{said[:30]}'")
@@ -93,7 +94,7 @@ def _messages_in(turn: Row, earlier: list[Message]) -> Iterator[Message]:
         calls = [call["function"] | {"id": call.get("id")} for call in turn.get("tool_calls") or []]
         calls += [block for block in blocks if block["type"] == "tool_use"]
         yield _reply(text, calls + ([turn["function_call"]] if turn.get("function_call") else []))
-    elif role == "system" or (role == "user" and not (earlier and earlier[-1].get("tool_calls"))):
+    elif role == "system" or (role == "user" and not answers_a_call):
         yield {"role": role, "content": text}
     elif _TAGGED_RESULT.match(text.lstrip()):
         yield from map(_result, _TAGGED_RESULT.findall(text))
@@ -135,7 +136,7 @@ def _result(text: str, call: str | None = None) -> Message:
     return {"role": "tool", "content": text, "id": call}
 
 
-def _pair_results(messages: list[Message]) -> None:
+def _pair_results(messages: list[Message], needs_results: bool) -> None:
     """Puts each turn's results in the order of its calls, which then makes their ids needless."""
     roles = [message["role"] for message in messages]
     if "assistant" not in roles or "user" not in roles[: roles.index("assistant")]:
@@ -143,7 +144,7 @@ def _pair_results(messages: list[Message]) -> None:
     owed = 0
     for at, message in enumerate(messages):
         owed -= message["role"] == "tool"
-        if owed < 0 or (owed and message["role"] != "tool"):
+        if owed < 0 or (needs_results and owed and message["role"] != "tool"):
             raise Unusable(f"at message {at + 1}, the tool results do not match the calls before them")
         if ids := [call.pop("id") for call in message.get("tool_calls", [])]:
             owed, results = len(ids), messages[at + 1 : at + 1 + len(ids)]
@@ -156,7 +157,7 @@ def _tools(row: Row, messages: list[Message]) -> list[Tool]:
     """Those that the log lists. Any other that it calls is described by its calls."""
     functions = {}
     for tool in _decoded(row.get("tools") or row.get("functions") or []):
-        own = tool.get("function", tool)
+        own = {key.removesuffix("_for_model"): value for key, value in tool.get("function", tool).items()}
         parameters = {"type": "object", "properties": {}} | (own.get("parameters") or own.get("input_schema") or {})
         functions[own["name"]] = {
             "name": own["name"],

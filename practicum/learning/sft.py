@@ -23,7 +23,7 @@ _REVIEWS = 5  # of the mean loss, in the stage's own steps
 _DIVERGED_NATS = 2  # above the best review's loss
 
 
-def trained_samples(episode: Episode, config: Sft) -> list[Sample]:
+def trained_samples(episode: Episode, closing_share: float) -> list[Sample]:
     """A one-word closing turn is learned from a few episodes, and the tool result before it is costly to compute."""
     last = episode.calls[-1]
     bare = (
@@ -32,7 +32,7 @@ def trained_samples(episode: Episode, config: Sft) -> list[Sample]:
         and not last.message.get("tool_calls")
         and len(last.message["content"].split()) == 1
     )
-    skipped = last if bare and fraction_of(episode.id, "closing") >= config.closing_share else None
+    skipped = last if bare and fraction_of(episode.id, "closing") >= closing_share else None
     return samples_of(episode, trained=lambda call: not call.tool_errors and call is not skipped)
 
 
@@ -47,7 +47,7 @@ def train_sft(
     examples = [
         (f"{episode.id} {copy}", episode.prompt[0]["content"] if len(episode.prompt) > 1 else "", samples)
         for episode in episodes
-        if (samples := trained_samples(episode, config))
+        if (samples := trained_samples(episode, config.closing_share))
         for copy in range(config.long_repeats if len(episode.calls) >= config.long_turns else 1)
     ]
     if not examples:

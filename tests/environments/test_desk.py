@@ -132,7 +132,7 @@ def test_a_greedy_agent_cannot_write_a_name_that_does_not_exist(rollouts, databa
     with SqlEnvironment(database.original.parent, LIMITS.model_copy(update={"names": "free"})) as free:
         assert "from ordinals" in first_query(replace(rollouts, environment=free))
     assert "from ordinals" in first_query(rollouts, 0.05)
-    assert "from orders" in first_query(rollouts)
+    assert "from orders" in first_query(rollouts).lower()
 
 
 def test_abstaining_is_right_only_where_the_data_cannot_answer(rollouts):

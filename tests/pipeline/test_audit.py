@@ -7,7 +7,7 @@ import mlflow
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.project import user_interfaces
+from tests.project import chromium, user_interfaces
 
 CHAIN = ["promote", "report", "rl@hard", "rl@broad", "sft", "curate", "collect", "synthesize"]
 
@@ -65,10 +65,8 @@ def test_gc_reclaims_what_no_version_needs_and_a_dry_run_deletes_nothing(project
 
 @pytest.fixture
 def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert chromium, "install Chromium, as with `apt install chromium`"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium())
         page = browser.new_context(viewport={"width": 1600, "height": 1000}).new_page()
         page.outside = []
 

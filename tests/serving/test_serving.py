@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
 from practicum.cli import app
-from tests.project import wait_until
+from tests.project import chromium, wait_until
 
 TOYS = "How many toy orders?"
 
@@ -106,7 +107,7 @@ def test_new_data_is_used_and_a_changed_schema_is_reported(served):
 def test_the_page_asks_and_shows_data_as_text(served):
     markup = "<img src=x onerror=alert(1)>"
     with regions_changed(served, "Region A", markup), sync_playwright() as playwright:
-        page, requested = playwright.chromium.launch().new_page(), []
+        page, requested = playwright.chromium.launch(executable_path=chromium()).new_page(), []
         page.on("request", lambda request: requested.append(request.url))
         page.goto(served.url)
         page.get_by_label("Question").fill("Which region?")

@@ -45,6 +45,8 @@ def load_files(connection: duckdb.DuckDBPyConnection, source: Path, keeps: Keeps
 
 def _tables(connection: duckdb.DuckDBPyConnection, file: Path, keeps: Keeps) -> Iterator[tuple[str, str]]:
     """Each table's name, and the query that gives its rows."""
+    if not file.stat().st_size:
+        raise PracticumError(f"Cannot read {file}: it is empty.")
     if file.suffix.lower() not in TEXT_SUFFIXES + EXCEL_SUFFIXES:
         yield from _typed_table(connection, file, keeps)
         return
@@ -74,10 +76,15 @@ def _typed_table(connection: duckdb.DuckDBPyConnection, file: Path, keeps: Keeps
     types = {name: kind for name, kind, *_ in connection.execute(f"describe from {reader}").fetchall()}
     if not keeps(file.stem) or not (names := [name for name in types if keeps(file.stem, name)]):
         return
-    if lines and (mixed := [name for name in names if types[name] == "JSON"]):  # such as numbers and "NA"
-        texts = ", ".join(f"{quote(name)} ->> '$' as {quote(name)}" if name in mixed else quote(name) for name in names)
-        connection.execute(f"create or replace table {_TEXT} as select {texts} from {reader}")
-        yield file.stem, _retyped(connection, names, mixed, str(file), ",")
+    if lines and (texts := [name for name in names if types[name] in ("VARCHAR", "JSON")]):
+        # A column that mixes numbers and "NA" has the type JSON.
+        values = (f"{quote(name)} ->> '$' as " * (types[name] == "JSON") + quote(name) for name in names)
+        connection.execute(f"create or replace table {_TEXT} as select {', '.join(values)} from {reader}")
+        query = _retyped(connection, names, texts, str(file), ",")
+        now = {name: kind for name, kind, *_ in connection.execute(f"describe {query}").fetchall()}
+        if changed := [f"{name} as {now[name].lower()}" for name in texts if now[name] != "VARCHAR"]:
+            say(f"{file}: read the text in {', '.join(changed)}.")
+        yield file.stem, query
     else:
         yield file.stem, f"select {_listed(names)} from {reader}"
 

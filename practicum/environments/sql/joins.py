@@ -1,12 +1,14 @@
 """Finds many-to-one joins: those that the database declares, and those that its names and values show."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 
 from practicum.environments.sql.engines import Connection
 from practicum.environments.sql.english import singular, words
 from practicum.environments.sql.schema import Column, Join, Table
 
 _MIN_CONTAINED = 0.75  # real data has dangling references
+_MAX_HELD_VALUES = 5000
 
 
 def find_joins(connection: Connection, tables: Sequence[Table], declared: Sequence[Join]) -> tuple[Join, ...]:
@@ -29,20 +31,24 @@ def _resolved(tables: Sequence[Table], declared: Sequence[Join]) -> Iterator[Joi
 def _with_inferred(connection: Connection, tables: Sequence[Table], declared: list[Join]) -> list[Join]:
     keys = [(table, key) for table in tables for key in table.columns if key.unique and key.kind in ("integer", "text")]
     joins, linked = list(declared), {frozenset((join.child, join.parent)) for join in declared}
+    overlaps = _Overlaps(connection)
     taken = {(join.child, join.column) for join in declared}
     for child in tables:
         for column in (column for column in child.columns if (child.name, column.name) not in taken):
             candidates = []
-            for parent, key in keys:
+            for parent, key in (pair for pair in keys if pair[1].kind == column.kind and pair[0] is not child):
                 named = _named_after(column, parent, key)
                 # Small integers lie inside almost any id column, so for them the name must agree too.
                 plausible = named or (column.kind == "text" and not column.unique and not declared)
                 plausible &= frozenset((child.name, parent.name)) not in linked
                 sized = 2 <= column.distinct <= key.distinct / _MIN_CONTAINED
-                reverse = Join(child=parent.name, column=key.name, parent=child.name, key=column.name)
-                if parent is not child and column.kind == key.kind and plausible and sized and reverse not in joins:
-                    contained = _contained(connection, child, column, parent, key)
-                    if contained >= _MIN_CONTAINED:
+                if (
+                    plausible
+                    and sized
+                    and (contained := overlaps.contained(child, column, parent, key)) >= _MIN_CONTAINED
+                ):
+                    reverse = Join(child=parent.name, column=key.name, parent=child.name, key=column.name)
+                    if reverse not in joins:
                         candidates.append((named, contained, parent.name, key.name))
             if candidates:
                 *_, parent_name, key_name = max(candidates)
@@ -51,15 +57,32 @@ def _with_inferred(connection: Connection, tables: Sequence[Table], declared: li
 
 
 def _named_after(column: Column, parent: Table, key: Column) -> bool:
-    name, key_name, noun = ("".join(words(item.name)) for item in (column, key, parent))
-    if name in (singular(noun), singular(noun) + key_name, noun + key_name):
+    name, key_name, (noun, one) = _squashed(column.name)[0], _squashed(key.name)[0], _squashed(parent.name)
+    if name in (one, one + key_name, noun + key_name):
         return key is parent.columns[0] or name.endswith(key_name)
     # A shared name counts for the table that it identifies, not for two tables that each have an `id`.
-    identifies = key is parent.columns[0] or key_name.startswith(singular(noun))
+    identifies = key is parent.columns[0] or key_name.startswith(one)
     return name == key_name and identifies and name not in ("id", "index", "key", "no", "number", "rank", "column0")
 
 
-def _contained(connection: Connection, child: Table, column: Column, parent: Table, key: Column) -> float:
-    shared = f"select {column.sql} from {child.sql} intersect select {key.sql} from {parent.sql}"
-    ((count,),) = connection.execute(f"select count(*) from ({shared})").fetchall()
-    return float(count / column.distinct)
+@cache
+def _squashed(name: str) -> tuple[str, str]:
+    """Without its separators, and that in the singular."""
+    return (whole := "".join(words(name))), singular(whole)
+
+
+class _Overlaps:
+    """Every column is compared with every key, so short columns are read once and compared here."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._values = connection, lru_cache(maxsize=2048)(self._read)
+
+    def contained(self, child: Table, column: Column, parent: Table, key: Column) -> float:
+        ours, theirs = f"select distinct {column.sql} from {child.sql}", f"select {key.sql} from {parent.sql}"
+        if key.distinct <= _MAX_HELD_VALUES:
+            return len(self._values(ours) & self._values(theirs)) / column.distinct
+        ((count,),) = self._connection.execute(f"select count(*) from ({ours} intersect {theirs})").fetchall()
+        return float(count / column.distinct)
+
+    def _read(self, query: str) -> set:
+        return {value for (value,) in self._connection.execute(query).fetchall()}

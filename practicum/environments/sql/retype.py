@@ -42,6 +42,11 @@ _READINGS = {
     "month first": (_ORDERED, _date([f"%m{mark}%d{mark}%{year}" for year in "yY" for mark in "/.-"])),
     "truth": ("(?i)true|false", "try_cast(@ as boolean)"),
 }
+_TIDY = {
+    "bigint": (r"-?(0|[1-9]\d{0,17})", ["point", "comma"]),
+    "double": (r"-?(0|[1-9]\d{0,14})(\.\d+)?", ["point"]),
+    "date": (r"\d{4}-\d\d-\d\d", ["iso"]),
+}
 
 
 @dataclass
@@ -49,10 +54,11 @@ class _Column:
     name: str
     fits: list[str] = field(default_factory=list)  # the readings that every value has
     markers: list[str] = field(default_factory=list)  # of missing values
+    tidy: str = ""  # its value, if a plain cast gives that
 
     @property
     def text(self) -> str:
-        return f"nullif(trim({quote(self.name)}), '')"
+        return f"nullif(trim(replace({quote(self.name)}, chr(160), ' ')), '')"
 
     @property
     def present(self) -> str:
@@ -91,13 +97,9 @@ class Retyping:
             ", ".join(f"avg({test}::int)" for test in tests.values()), f"{values} limit {_SAMPLED_ROWS})"
         )
         likely = [reading for reading, share in zip(tests, shares, strict=True) if share and share > 0.5]
-        plain = (
-            "point" in likely
-            and self._one("bool_and(try_cast(value as bigint)::text is not distinct from value)", f"{values})")[0]
-        )
-        if plain:
-            column.fits = ["point", "comma"]
-        elif likely:
+        if self._is_tidy(column, [reading for reading, share in zip(tests, shares, strict=True) if share == 1]):
+            return column
+        if likely:
             odd = self._one(
                 ", ".join(f"first(value) filter (where not {tests[each]})" for each in likely), f"{values})"
             )
@@ -107,6 +109,18 @@ class Retyping:
         (column.markers,) = self._one(f"list(distinct {column.text}) filter (where {column.text} in {tuple(_MISSING)})")
         column.markers = column.markers or []
         return column
+
+    def _is_tidy(self, column: _Column, fitting: list[str]) -> bool:
+        """Most columns are written as a program writes them, and one quick pass settles those."""
+        name = quote(column.name)
+        for kind, (shape, readings) in _TIDY.items():
+            if fitting == readings:
+                rest = f"select distinct {name} from {self._table} where not regexp_full_match({name}, '{shape}')"
+                (others,) = self._one(f"list({name})", f"({rest} limit {len(_MISSING) + 2})")
+                if set(others or []) <= {"", *_MISSING}:
+                    column.fits, column.markers = readings, [marker for marker in others or [] if marker]
+                    column.tidy = f"(case when {name} not in {('', *_MISSING)} then {name} end)::{kind}"
+        return bool(column.tidy)
 
     def _doubt(self, column: _Column, reading: str, odd: str) -> None:
         """As text, decimals and dates would sort and compare wrongly. Whole numbers among words are likely codes."""
@@ -123,6 +137,8 @@ class Retyping:
         )
 
     def _typed(self, column: _Column, proven: set[str]) -> str:
+        if column.tidy:
+            return column.tidy
         reading = self._chosen(column, proven)
         value = column.read(reading)
         if reading == "truth":
@@ -131,10 +147,6 @@ class Retyping:
             if reading in ("day first", "month first"):
                 self.remarks.append(f"{column.name} read as dates, {reading}")
             return f"{value}::date" if self._one(f"bool_and({value} = {value}::date)")[0] else value
-        if self._one(
-            f"count(try_cast({column.present} as bigint)::text = {column.present} or null) = count({column.present})"
-        )[0]:
-            return f"({column.present})::bigint"
         unit = f"nullif(regexp_extract({column.present}, '{_UNIT}'), '')"
         units, fractions = self._one(
             f"list(distinct {unit}) filter (where {unit} notnull), bool_or(regexp_matches({value}, '[.eE]'))"
