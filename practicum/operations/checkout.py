@@ -83,8 +83,8 @@ class Checkout:
         try:
             values = YAML(typ="safe").load(self._folder / "params.yaml")
             data = values["data"]
-            names = [data["path"], values["model"]["name"], values["flywheel"]["inbox"], *data["logs"]]
-            paths = [Path(name) for name in [*names, data["notes"], data["questions"], data["train_questions"]] if name]
+            names = [data["path"], values["model"]["name"], values["flywheel"]["inbox"], *data.get("logs", [])]
+            paths = [Path(name) for name in [*names, *map(data.get, ("notes", "questions", "train_questions"))] if name]
         except (OSError, YAMLError, LookupError, TypeError):
             return  # the ref's own `prepare` judges its settings
         for path in paths:

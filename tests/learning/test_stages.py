@@ -18,7 +18,7 @@ from practicum.records import Origin, Status
 from practicum.rollout.episodes import Rollouts
 from practicum.rollout.sampler import TreeSampler
 from practicum.settings import RlStage, Sft
-from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, says
+from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, says, teach
 
 LETTERS = [problem(letter, question=letter) for letter in "abcd"]
 SFT = Sft(
@@ -128,14 +128,16 @@ def test_the_missed_pool_holds_only_what_the_starting_model_gets_wrong(guesser, 
 
 def test_a_stage_that_gets_clearly_worse_keeps_its_best_step(guesser, environment, checkpoints):
     learner, rollouts = toy(guesser, environment.tools)
+    teach(rollouts, {letter: [says(content=letter)] for letter in "abcd"})
     validation = [replace(task, id=f"{task.id}{copy}") for task in LETTERS for copy in range(5)]
+    config = RL.model_copy(update={"steps": 6, "learning_rate": 1e-5})
 
     def ruin(row):
-        if row["step"] == RL.steps - 1:
+        if row["step"] == 5:
             learner.policy.model.lm_head.weight.data.zero_()
 
-    state = RlTrainer(learner, rollouts, RL, 0).train(LETTERS, validation, checkpoints, ruin)
-    assert state.history[-1]["validation"] == 0 and state.kept_step == RL.steps - 2
+    state = RlTrainer(learner, rollouts, config, 0).train(LETTERS, validation, checkpoints, ruin)
+    assert state.history[-1]["validation"] == 0 and state.kept_step == 4
     assert all(episode.solved for episode in rollouts.sample(LETTERS, RL))
 
 

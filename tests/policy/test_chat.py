@@ -50,7 +50,7 @@ def test_a_template_that_drops_tools_is_replaced_and_saved(policy, environment, 
     policy.export(tmp_path)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     text = tokenizer.apply_chat_template([*PROMPT, says("select 1")], tools=environment.tools, tokenize=False)
-    assert "Run a DuckDB query." in text and "```sql\nselect 1\n```" in text
+    assert "Run a query." in text and "```sql\nselect 1\n```" in text
     parsed = tokenizer.parse_response("```sql\nselect 1\n```<|im_end|>", prefix="")
     assert parsed["tool_calls"] == says("select 1")["tool_calls"]
     assert AutoModelForCausalLM.from_pretrained(tmp_path).config._attn_implementation == "sdpa"

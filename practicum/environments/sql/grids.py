@@ -48,8 +48,8 @@ def read_grids(file: Path) -> list[Grid]:
         return [_text_grid(file)]
     if file.stat().st_size > _MAX_EXCEL_MEGABYTES * 10**6:
         raise PracticumError(f"{file} is over {_MAX_EXCEL_MEGABYTES} MB. Save it as CSV.")
-    book = CalamineWorkbook.from_path(file, load_merged_cells=False)
-    sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    book = CalamineWorkbook.from_path(file)
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names}
     sheets = {name: cells for name, cells in sheets.items() if cells}
     grids = []
     for name, cells in sheets.items():
