@@ -16,7 +16,7 @@ stages:
   collect:
     cmd: python -m flows.collect
     deps: [data/code/collect, data/database, data/problems, data/rounds, models/base]
-    params: [seed, compute, environment, teacher, collect, flywheel.round]
+    params: [seed, compute, sampler, environment, teacher, collect, flywheel.round]
     outs: [data/collected, reports/runs/collect.json]
 
   curate:
@@ -28,7 +28,7 @@ stages:
   sft:
     cmd: python -m flows.sft
     deps: [data/code/sft, data/curated/episodes.parquet, models/base]
-    params: [seed, compute, sft]
+    params: [seed, compute, learner, sft]
     outs: [models/sft, reports/training/sft.json, reports/runs/sft.json]
 
   rl:
@@ -36,19 +36,19 @@ stages:
     do:
       cmd: python -m flows.rl ${key}
       deps: [data/code/rl, data/database, data/problems, "models/${item.after}"]
-      params: [seed, compute, environment, "rl.${key}"]
+      params: [seed, compute, sampler, learner, environment, "rl.${key}"]
       outs: ["models/${key}", "reports/training/${key}.json", "reports/runs/rl_${key}.json"]
 
   evaluate_base:
     cmd: python -m flows.evaluate base
     deps: [data/code/evaluate, data/database, data/problems, models/base]
-    params: [seed, compute, environment, evaluate]
+    params: [seed, compute, sampler, environment, evaluate]
     outs: [reports/evaluation/base, reports/runs/evaluate_base.json]
 
   evaluate_sft:
     cmd: python -m flows.evaluate sft
     deps: [data/code/evaluate, data/database, data/problems, models/sft]
-    params: [seed, compute, environment, evaluate]
+    params: [seed, compute, sampler, environment, evaluate]
     outs: [reports/evaluation/sft, reports/runs/evaluate_sft.json]
 
   evaluate:
@@ -56,7 +56,7 @@ stages:
     do:
       cmd: python -m flows.evaluate ${key}
       deps: [data/code/evaluate, data/database, data/problems, "models/${key}"]
-      params: [seed, compute, environment, evaluate]
+      params: [seed, compute, sampler, environment, evaluate]
       outs: ["reports/evaluation/${key}", "reports/runs/evaluate_${key}.json"]
 
   report:
@@ -69,7 +69,7 @@ stages:
     cmd: python -m flows.promote
     always_changed: true  # its result is in the model registry, which DVC cannot see
     deps: [data/code/promote, data/database, data/problems, models/base, models/final]
-    params: [seed, compute, environment, evaluate, promote]
+    params: [seed, compute, sampler, environment, evaluate, promote]
 
 metrics:
   - reports/metrics.json

@@ -12,11 +12,37 @@ data:
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   revision: main
+  thinking: skipped
 
 compute:
   precision: auto
   concurrent_episodes: 256
   micro_batch_tokens: null
+
+sampler: tree
+
+learner:
+  zero: 0
+  offload: none
+  lora: null
+
+# `cluster` and `vllm` say where the work runs. A change to them reruns no stage.
+cluster:
+  ranks: 1
+  hosts: []
+  shell: ssh
+  address: 127.0.0.1
+  collective_seconds: 1800
+
+vllm:
+  servers: []
+  environment: null
+  gpus: [0]
+  tensor_parallel: 1
+  memory_share: 0.3
+  context_tokens: 4096
+  request_seconds: 600
+  tolerance: 0.15
 
 environment:
   query_seconds: 5
@@ -83,6 +109,8 @@ rl:
     clip_high: 0.28
     kl_weight: 0
     settled_tail: 0.05
+    lag: 0
+    max_weight: null
     validate_every: 12
     validation_problems: 52
   hard:
@@ -103,6 +131,8 @@ rl:
     clip_high: 0.28
     kl_weight: 0
     settled_tail: 0.05
+    lag: 0
+    max_weight: null
     validate_every: 2
     validation_problems: 52
 

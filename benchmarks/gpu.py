@@ -22,9 +22,11 @@ from practicum.errors import PracticumError
 from practicum.learning.gradient import Gradient
 from practicum.learning.losses import likelihood
 from practicum.learning.samples import Sample
+from practicum.policy.attention import use_tree_attention
 from practicum.policy.hardware import best_device, budget_for, compute_dtype
-from practicum.policy.model import Policy, use_tree_attention
-from practicum.rollout.sampler import Dialogue, Request, TreeSampler
+from practicum.policy.model import Policy
+from practicum.rollout.dialogues import Dialogue, Request
+from practicum.rollout.sampler import TreeSampler
 
 QWEN3_0_6B = {"vocab_size": 151936, "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28}
 SMALL = {"vocab_size": 2048, "hidden_size": 128, "intermediate_size": 384, "num_hidden_layers": 2}

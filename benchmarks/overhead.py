@@ -68,8 +68,7 @@ def bare(full: bool) -> Measurement:
     from tasks import collect, curate, evaluate, promote, report, rl, sft, synthesize
 
     warm: Any = torch.nn.Linear(1, 1)
-    warm.device = warm.weight.device
-    build_engine(warm, torch.optim.AdamW(warm.parameters()), torch.float32, 1)  # imports DeepSpeed
+    build_engine(warm, torch.float32, load_settings().learner)  # imports DeepSpeed
     with fresh_project(full), patch("tasks.report.run_file_behind", return_value=None):
         settings = load_settings()
         hashes = {

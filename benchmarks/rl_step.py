@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 from benchmarks import run
-from benchmarks.flagship import POLICY, ensure_policy, held_out_problems
+from benchmarks.flagship import POLICY, ensure_policy, held_out_problems, load_agent
 from benchmarks.harness import ReusePeer, compare, medians
 from benchmarks.steps import ROLLOUTS, TrlSettings, our_step, trl_step
 from benchmarks.tables import Measurement
 from practicum.learning.learner import Learner
 from practicum.settings import Limits, Settings, load_settings
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_environment
 
 LIMITS = Limits(max_turns=2, max_tokens=128)
 

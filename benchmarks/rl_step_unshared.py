@@ -10,7 +10,7 @@ import typer
 from transformers import AutoTokenizer
 
 from benchmarks import run
-from benchmarks.flagship import ensure_policy
+from benchmarks.flagship import ensure_policy, load_agent
 from benchmarks.harness import ReusePeer, compare, medians
 from benchmarks.steps import TrlSettings, converse, our_step, trl_step
 from benchmarks.tables import Measurement
@@ -19,7 +19,7 @@ from practicum.learning.learner import Learner
 from practicum.policy.source import locate
 from practicum.records import Episode
 from practicum.settings import Settings, load_settings
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_environment
 
 MAX_TOKENS = 256
 Answers = dict[str, str]  # by question

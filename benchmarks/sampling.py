@@ -1,27 +1,26 @@
 """Greedy multi-turn evaluation episodes, sampled here, by transformers' `generate` and by a vLLM server."""
 
 from functools import partial
-from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Any
 
-import torch
-import typer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks import floor, run
-from benchmarks.flagship import POLICY, ensure_policy, held_out_problems
+from benchmarks.flagship import POLICY, ensure_policy, held_out_problems, load_agent
 from benchmarks.harness import ReusePeer, compare, medians, timed
-from benchmarks.peer_samplers import GenerateSampler, ServerSampler, vllm_python, vllm_server
+from benchmarks.peer_samplers import GenerateSampler, ServerSampler, vllm_server
 from benchmarks.tables import Measurement
 from practicum.learning.samples import samples_of
 from practicum.policy.chat import Chat
 from practicum.policy.hardware import best_device, budget_for, compute_dtype, keep_freed_memory
-from practicum.policy.model import Policy
+from practicum.policy.model import Policy, load_speaker
+from practicum.project import layout
 from practicum.records import Episode
 from practicum.rollout.episodes import Rollouts
+from practicum.rollout.vllm.process import install
 from practicum.settings import Settings, load_settings
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_environment
 
 
 def evaluate(settings: Settings, agent: Rollouts, count: int) -> tuple[dict[str, float], list[Episode]]:
@@ -46,24 +45,24 @@ def ours(settings: Settings, count: int, repeats: int) -> Measurement:
 
 def transformers(settings: Settings, count: int, attention: str, batch: int) -> Measurement:
     keep_freed_memory()
-    policy = _stock_policy(settings, best_device(), attention)
+    policy = _stock_policy(settings, attention)
     agent = Rollouts(policy, open_environment(settings), GenerateSampler(policy.model, policy.chat.end_of_turn, batch))
     return evaluate(settings, agent, count)[0] | {"attention": attention, "batch": batch}
 
 
-def vllm(settings: Settings, count: int, python: Path) -> Measurement:
-    policy, concurrent = _stock_policy(settings, torch.device("meta"), "sdpa"), settings.compute.concurrent_episodes
-    with vllm_server(python, POLICY, policy.dtype, concurrent) as client:
-        client.post("/v1/completions", json={"prompt": "Warm up", "max_tokens": 8}).raise_for_status()
-        agent = Rollouts(policy, open_environment(settings), ServerSampler(client, policy.chat.end_of_turn, concurrent))
+def vllm(settings: Settings, count: int) -> Measurement:
+    environment, concurrent = open_environment(settings), settings.compute.concurrent_episodes
+    speaker = load_speaker(POLICY, environment.tools)
+    with vllm_server(settings, POLICY, speaker) as client:
+        agent = Rollouts(speaker, environment, ServerSampler(client, speaker.chat.end_of_turn, concurrent))
         return evaluate(settings, agent, count)[0] | {"batch": concurrent}
 
 
-def _stock_policy(settings: Settings, device: torch.device, attention: str) -> Policy:
+def _stock_policy(settings: Settings, attention: str) -> Policy:
     dtype = compute_dtype(settings.compute.precision, best_device())
     model: Any = AutoModelForCausalLM.from_pretrained(POLICY, attn_implementation=attention, dtype=dtype)
     chat = Chat(AutoTokenizer.from_pretrained(POLICY), open_environment(settings).tools)
-    return Policy(model.to(device), chat, dtype, budget_for(model, dtype))
+    return Policy(model.to(best_device()), chat, dtype, budget_for(model, dtype))
 
 
 def main(
@@ -71,14 +70,16 @@ def main(
     repeats: int = 3,
     peer_attention: str = "sdpa",
     peer_batch: int = 16,
-    vllm_environment: Annotated[Path | None, typer.Option(help="A virtual environment that holds vLLM.")] = None,
     reuse_peer: ReusePeer = False,
 ) -> None:
     settings = load_settings()
     ensure_policy()
-    python = vllm_environment / "bin" / "python" if vllm_environment else vllm_python()
+    if not (settings.vllm.environment or (folder := layout.vllm_home() / "environment").exists()):
+        install(folder, for_cpu=best_device().type == "cpu")
+    # `generate` cannot hold names to the schema, so no side does.
+    settings = settings.model_copy(update={"environment": settings.environment.model_copy(update={"names": "free"})})
     peers: dict[str, Any] = {
-        "vLLM": partial(vllm, settings, problems, python),
+        "vLLM": partial(vllm, settings, problems),
         "transformers": partial(transformers, settings, problems, peer_attention, peer_batch),
     }
     compare("sampling", partial(ours, settings, problems, repeats), peers, reuse_peer)

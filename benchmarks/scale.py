@@ -15,7 +15,7 @@ import duckdb
 import typer
 
 from benchmarks import run
-from benchmarks.flagship import POLICY, ensure_policy, held_out_problems
+from benchmarks.flagship import POLICY, ensure_policy, held_out_problems, load_agent
 from benchmarks.harness import measure
 from benchmarks.rl_step import LIMITS
 from benchmarks.steps import ROLLOUTS, converse, our_step
@@ -30,7 +30,7 @@ from practicum.project import layout
 from practicum.records import Episode
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Settings, load_settings
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_environment
 
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Play = Callable[[Rollouts], list[Episode]]

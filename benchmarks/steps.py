@@ -17,7 +17,7 @@ from practicum.learning.losses import ClippedPolicyGradient
 from practicum.learning.rl import informative_groups
 from practicum.policy.hardware import best_device, compute_dtype, keep_freed_memory
 from practicum.records import Call, Episode, Origin
-from practicum.rollout.sampler import Dialogue, Request, Sampler
+from practicum.rollout.dialogues import Dialogue, Request, Sampler
 
 ROLLOUTS = 8
 RATE = 1e-6  # small, so that our repeats all see nearly the same policy

@@ -8,7 +8,7 @@ from practicum.settings import load_settings
 from practicum.tracking.launch import flow_version, launch
 from practicum.tracking.lineage import recorded_run
 from tasks.agent import open_environment
-from tasks.round import begin_round, pin_round, probe_champion, take_inbox, write_round
+from tasks.round import open_round, pin_round, probe_champion, take_inbox, write_round
 
 
 @flow(name="round", version=flow_version("round"))
@@ -18,9 +18,13 @@ def round_flow() -> None:
     if not layout.round_folder(number).exists():
         paths = [layout.DATABASE, layout.PROBLEMS.parent, settings.flywheel.inbox]
         inputs = {path.as_posix(): dvc_hash(path) for path in paths if path.exists()}
-        used = settings.model_dump(include={"seed", "compute", "environment", "collect", "flywheel"}, mode="json")
-        with recorded_run(f"round {number}", inputs, used) as run, open_environment(settings) as environment:
-            made = begin_round(settings, number, environment, run)
+        sections = {"seed", "compute", "sampler", "environment", "collect", "flywheel"}
+        used = settings.model_dump(include=sections, mode="json")
+        with (
+            recorded_run(f"round {number}", inputs, used) as run,
+            open_environment(settings) as environment,
+            open_round(settings, number, environment, run) as made,
+        ):
             take_inbox(settings, made)
             probe_champion(settings, made, run)
             write_round(made, run)

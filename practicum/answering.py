@@ -6,8 +6,8 @@ from typing import Any
 from practicum.environments.sql.environment import SqlEnvironment, SqlSession, abstains
 from practicum.errors import PracticumError
 from practicum.records import QUESTION_CHARACTERS, Problem, Status
+from practicum.rollout.dialogues import Dialogue
 from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import Dialogue
 from practicum.settings import Limits
 
 

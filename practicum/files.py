@@ -50,6 +50,13 @@ def try_lock(folder: Path) -> IO[bytes] | None:
     return file
 
 
+def remove_unlocked(parent: Path) -> None:
+    for folder in parent.iterdir():
+        if lock := try_lock(folder):
+            with lock:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
 def size_of(path: Path) -> int:
     """In bytes. Hard links to one file count once."""
     stats = [file.lstat() for file in (path, *path.rglob("*")) if file.is_file()]

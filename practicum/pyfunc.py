@@ -29,8 +29,9 @@ from practicum.errors import PracticumError
 from practicum.files import folder_hash
 from practicum.policy.model import load_policy
 from practicum.records import Message, Problem
+from practicum.rollout.dialogues import Sampler
 from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import Sampler, TreeSampler
+from practicum.rollout.local import local_sampler
 from practicum.storage import FORMAT_VERSION, read_json, write_json
 
 _REQUIREMENTS = (
@@ -77,7 +78,7 @@ class Agent:
     def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """A query for each question. Given a `database`, the agent runs and repairs it, and `rows` is its result."""
         questions, details = model_input.iloc[:, 0].tolist(), self.details
-        sampler = TreeSampler(self._policy, details["compute"]["concurrent_episodes"])
+        sampler = local_sampler(self._policy, details["compute"]["concurrent_episodes"])
         limits = settings.Environment(**details["environment"])
         schemas = [Schema(**schema) for schema in details["schemas"].values()]
         if not (database := (params or {}).get("database")):

@@ -30,7 +30,7 @@ class Section(BaseModel):
 
 def _holds_no_secret(url: str) -> str:
     if re.search(r"://[^/]*:[^/]*@|password=|key=|token=", url, re.IGNORECASE) or without_passwords(url).count("@"):
-        raise ValueError("it must hold no password or key; put that in PGPASSWORD or TEACHER_API_KEY")
+        raise ValueError("it must hold no password or key; put that in PGPASSWORD, TEACHER_API_KEY or VLLM_API_KEY")
     return url
 
 
@@ -68,6 +68,9 @@ class Teacher(Section):
 class Model(Section):
     name: str = Field(min_length=1, description="A Hugging Face model id, or a local model folder.")
     revision: str = Field(min_length=1, description="Branch, tag or commit of a hub model.")
+    thinking: Literal["skipped", "allowed"] = Field(
+        description="For a chat template with that switch, such as Qwen3's. It holds in every stage and in the export."
+    )
 
 
 class Compute(Section):
@@ -78,6 +81,67 @@ class Compute(Section):
     micro_batch_tokens: int | None = Field(
         ge=16, description="Distinct tokens in one backward pass; null suits the model and the machine's memory."
     )
+
+
+class Lora(Section):
+    rank: int = Field(ge=1, le=512, description="The adapter's rank.")
+    alpha: int = Field(ge=1, description="Its update is scaled by this over the rank.")
+    modules: list[str] = Field(description="Kinds of linear layer to adapt, such as `q_proj`; `[]` is all of them.")
+
+
+class Learning(Section):
+    zero: int = Field(ge=0, le=3, description="ZeRO stage: 1 splits Adam's state, 2 gradients too, 3 weights too.")
+    offload: Literal["none", "optimiser", "weights"] = Field(
+        description="What ZeRO keeps in host memory. `weights` includes the optimiser, and needs stage 3."
+    )
+    lora: Lora | None
+
+    @model_validator(mode="after")
+    def _offload_has_its_stage(self) -> Self:
+        if self.zero < (least := {"none": 0, "optimiser": 1, "weights": 3}[self.offload]):
+            raise ValueError(f"offloading the {self.offload} needs learner.zero to be at least {least}")
+        return self
+
+
+class Cluster(Section):
+    ranks: int = Field(ge=1, le=64, description="Learner processes on each host, one for each of its first GPUs.")
+    hosts: list[Annotated[str, Field(pattern=r"^\w[\w.@:-]*$")]] = Field(
+        description="The learner's hosts, which share the project's folder; `[]` is this machine."
+    )
+    shell: str = Field(min_length=1, description="`SHELL HOST sh` must open a shell on a host, with no prompt.")
+    address: str = Field(min_length=1, description="This machine's address, as the hosts reach it.")
+    collective_seconds: float = Field(gt=0, description="How long ranks wait for each other within an update.")
+
+    @property
+    def size(self) -> int:
+        return self.ranks * max(1, len(self.hosts))
+
+    @model_validator(mode="after")
+    def _hosts_can_answer(self) -> Self:
+        if set(self.hosts) - {"localhost"} and self.address.startswith(("127.", "localhost")):
+            raise ValueError("set cluster.address to an address of this machine that the hosts can reach")
+        return self
+
+
+class Vllm(Section):
+    servers: list[Annotated[Address, Field(pattern="^https?://")]] = Field(
+        description="Servers that you run, such as `http://10.0.0.5:8000`; with `[]`, each stage starts its own."
+    )
+    environment: Path | None = Field(description="vLLM's virtual environment; null is `practicum install-vllm`'s.")
+    gpus: list[Annotated[int, Field(ge=0, strict=True)]] = Field(
+        min_length=1, description="This machine's GPUs for those servers. Without a GPU, only their number counts."
+    )
+    tensor_parallel: int = Field(ge=1, description="GPUs for each of those servers.")
+    memory_share: float = Field(gt=0, lt=1, description="Share of each GPU's memory that such a server takes.")
+    context_tokens: int = Field(ge=64, description="The longest episode that it accepts. A longer one stops the run.")
+    request_seconds: float = Field(gt=0, description="A server that takes longer over one reply is dropped.")
+    tolerance: float = Field(gt=0, description="The probe's largest mean gap from the learner's log-probabilities.")
+
+    @model_validator(mode="after")
+    def _gpus_divide(self) -> Self:
+        if len(self.gpus) % self.tensor_parallel or len(set(self.gpus)) < len(self.gpus):
+            raise ValueError("vllm.gpus must list distinct GPUs, as many as a multiple of vllm.tensor_parallel")
+        return self
 
 
 class Environment(Section):
@@ -170,8 +234,18 @@ class RlStage(Limits, Optimiser):
     settled_tail: float = Field(
         ge=0, le=0.5, description="Skips an episode's last tokens while their 1 - p sum to less than this; 0 is exact."
     )
+    lag: int = Field(ge=0, le=64, description="Steps by which sampling may run ahead. Above 0, runs do not repeat.")
+    max_weight: float | None = Field(
+        ge=1, description="Cap on the importance weight, learner over sampler; null clips against the sampler instead."
+    )
     validate_every: int = Field(ge=1, description="Steps between validations. The last step is always validated.")
     validation_problems: int = Field(ge=2, description="Validation problems used for those.")
+
+    @model_validator(mode="after")
+    def _lag_is_corrected(self) -> Self:
+        if self.lag and not self.max_weight:
+            raise ValueError("a lag above 0 needs max_weight, such as 2")
+        return self
 
 
 class Evaluate(Limits):
@@ -221,6 +295,10 @@ class Settings(Section):
     data: Data
     model: Model
     compute: Compute
+    sampler: Annotated[Literal["tree", "vllm"], Field(description="What samples in every stage: see `vllm`.")]
+    learner: Learning
+    cluster: Cluster
+    vllm: Vllm
     environment: Environment
     teacher: Teacher | None
     synthesize: Synthesize
@@ -297,6 +375,9 @@ def _explain(error: ValidationError) -> list[str]:
             missing = [other for other in missing if other not in meant]
             lines.append(f"{key} is not a setting: " + (f"did you mean {meant[0]}?" if meant else "remove it"))
         elif fault["type"] != "missing":
-            shown = "refused" if key.endswith(".url") else repr(fault["input"])  # an address may hold a secret
-            lines.append(f"{key} is {shown}: {message}" if key else message)
+            shown = (
+                "refused" if re.search(r"\.url$|\.servers", key) else repr(fault["input"])
+            )  # an address may hold a secret
+            whole = isinstance(fault["input"], dict) and fault["type"] == "value_error"  # a rule about a section
+            lines.append(message if not key else f"{key}: {message}" if whole else f"{key} is {shown}: {message}")
     return lines + [f"{key} is missing: add it" for key in missing]

@@ -1,13 +1,15 @@
 """Puts one of the project's models in the project's environment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from practicum.environments.base import Environment
 from practicum.environments.sql.environment import SqlEnvironment
-from practicum.policy.model import load_policy
+from practicum.policy.model import Policy
 from practicum.project import layout
 from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import TreeSampler
+from practicum.rollout.placement import Placement
 from practicum.settings import Settings
 
 
@@ -15,6 +17,12 @@ def open_environment(settings: Settings) -> SqlEnvironment:
     return SqlEnvironment(layout.DATABASE, settings.environment)
 
 
-def load_agent(settings: Settings, folder: Path, environment: Environment) -> Rollouts:
-    policy = load_policy(folder, environment.tools, settings.compute.precision)
-    return Rollouts(policy, environment, TreeSampler(policy, settings.compute.concurrent_episodes))
+@contextmanager
+def open_agent(
+    settings: Settings, folder: Path, environment: Environment, learning: Policy | None = None, lag: int = 0
+) -> Iterator[Rollouts]:
+    with (
+        layout.scratch_folder() as scratch,
+        Placement(settings, scratch, layout.vllm_home()).agent(folder, environment, learning, lag) as agent,
+    ):
+        yield agent

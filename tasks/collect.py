@@ -12,14 +12,16 @@ from practicum.storage import read_episodes, read_json, read_problems, write_epi
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
 from tasks import task
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_agent, open_environment
 
 
 @task
 def collect_episodes(settings: Settings, run: StageRun) -> None:
     problems = read_problems(layout.PROBLEMS, "train")
-    with open_environment(settings) as environment:
-        agent = load_agent(settings, model_folder(run.store, "base"), environment)
+    with (
+        open_environment(settings) as environment,
+        open_agent(settings, model_folder(run.store, "base"), environment) as agent,
+    ):
         if settings.flywheel.round:
             episodes = replay(agent, _unlearned(settings.flywheel.round), problems, settings.collect)
         else:

@@ -11,7 +11,7 @@ from practicum.storage import read_episodes, read_json, read_problems, write_epi
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder, weights_hash
 from tasks import task
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_agent, open_environment
 
 
 @task
@@ -23,8 +23,8 @@ def evaluate_model(settings: Settings, model: str, run: StageRun) -> None:
             set_aside_failing(own, environment, file)
             write_problems(own.problems.values(), folder / "questions.parquet")
             problems += own.problems.values()
-        rollouts = load_agent(settings, model_folder(run.store, model), environment)
-        suites = run_suites(rollouts, problems, settings.evaluate, settings.seed, f"evaluate {model}")
+        with open_agent(settings, model_folder(run.store, model), environment) as rollouts:
+            suites = run_suites(rollouts, problems, settings.evaluate, settings.seed, f"evaluate {model}")
     for name, episodes in suites.items():
         write_episodes(episodes, folder / f"{name}.parquet")
     # The report cannot depend on models/, which it writes to. It sees new weights through this file.
@@ -44,5 +44,5 @@ def greedy_episodes(settings: Settings, model: Path, run: StageRun) -> list[Epis
 
 def _identity(settings: Settings, model: Path, run: StageRun) -> dict[str, str]:
     data = [run.inputs[folder.as_posix()] for folder in (layout.DATABASE, layout.PROBLEMS.parent)]
-    limits = settings.model_dump(include={"compute", "environment", "evaluate"})
+    limits = settings.model_dump(include={"compute", "sampler", "environment", "evaluate"})
     return {"weights": weights_hash(model), "conditions": digest(data, limits, (layout.CODE / "evaluate").read_text())}

@@ -10,7 +10,7 @@ from practicum.tracking.launch import publish
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import PROMOTED, Registry, weights_hash
 from tasks import task
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_agent, open_environment
 from tasks.evaluate import greedy_episodes
 from tasks.register import FINAL, contest_key
 
@@ -51,16 +51,18 @@ def examine(settings: Settings, weights: Path, champion: Path | None, run: Stage
         exam = Examination(
             validation, environment.temptations(), settings.evaluate, config.guard_problems, settings.seed
         )
-        agent = load_agent(settings, weights, environment)
-        candidate = exam.scorecard(agent, "candidate", greedy_episodes(settings, FINAL, run))
-        candidate_pass_at_k = exam.pass_at_k(agent, "candidate")
-        agent = load_agent(settings, _BASE, environment)
-        base_pass_at_k = exam.pass_at_k(agent, "base")
+        with open_agent(settings, weights, environment) as agent:
+            candidate = exam.scorecard(agent, "candidate", greedy_episodes(settings, FINAL, run))
+            candidate_pass_at_k = exam.pass_at_k(agent, "candidate")
+        with open_agent(settings, _BASE, environment) as agent:
+            base_pass_at_k = exam.pass_at_k(agent, "base")
+            if not champion:
+                # In a flywheel round, the evaluation of `base` is of its parent version.
+                known = [] if settings.flywheel.parent else greedy_episodes(settings, _BASE, run)
+                rival = exam.scorecard(agent, "base", known)
         if champion:
-            agent = load_agent(settings, champion, environment)
-        # In a flywheel round, the evaluation of `base` is of its parent version.
-        known = [] if champion or settings.flywheel.parent else greedy_episodes(settings, _BASE, run)
-        rival = exam.scorecard(agent, "champion" if champion else "base", known)
+            with open_agent(settings, champion, environment) as agent:
+                rival = exam.scorecard(agent, "champion", [])
     decision = decide(candidate, rival, not champion, (candidate_pass_at_k, base_pass_at_k), config)
     for name, card in {"candidate": candidate, "rival": rival}.items():
         run.log({name: vars(card) | {"score": card.score, "solved": None}})

@@ -1,5 +1,4 @@
 from practicum.hashing import seed_of
-from practicum.learning.learner import Learner
 from practicum.learning.plan import Plan
 from practicum.learning.rl import RlTrainer
 from practicum.project import layout
@@ -9,7 +8,7 @@ from practicum.storage import read_problems
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
 from tasks import task
-from tasks.agent import load_agent, open_environment
+from tasks.agent import open_agent, open_environment
 from tasks.training import Training
 
 
@@ -23,10 +22,16 @@ def reinforce(settings: Settings, stage: str, run: StageRun) -> None:
         before, after = (settings.tracking.traces * done // steps for done in (step - 1, step))
         run.trace(episodes, after - before, step=step)  # spread evenly over the steps
 
-    with training.checkpoints as checkpoints, open_environment(settings) as environment:
-        rollouts = load_agent(settings, model_folder(run.store, config.after), environment)
-        learner = Learner(rollouts.policy, settings.compute.micro_batch_tokens, keep_reference=config.kl_weight > 0)
+    with (
+        open_environment(settings) as environment,
+        training.learner(config.after, environment.tools, keep_reference=config.kl_weight > 0) as learner,
+        open_agent(
+            settings, model_folder(run.store, config.after), environment, learner.policy, config.lag
+        ) as rollouts,
+    ):
         trainer = RlTrainer(learner, rollouts, config, seed_of(settings.seed, stage), trace)
-        state = trainer.train(problems, validation, checkpoints, training.log, f"rl@{stage}")
+        state = trainer.train(problems, validation, training.checkpoints, training.log, f"rl@{stage}")
         run.log({"pool_size": len(state.pool)})
-        training.finish(rollouts.policy, state)
+        if config.lag:
+            run.log({"groups": {"issued": state.issued, "pending": len(state.pending), "dropped": len(state.dropped)}})
+        training.finish(learner.policy, state)

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from mlflow.entities.model_registry import ModelVersion
@@ -19,7 +21,7 @@ from practicum.synthesis.variants import variants_of
 from practicum.tracking.lineage import StageRun, run_ids, run_in
 from practicum.tracking.registry import Registry
 from tasks import task
-from tasks.agent import load_agent
+from tasks.agent import open_agent
 
 
 @dataclass
@@ -37,14 +39,15 @@ class Round:
     counts: dict[str, int] = field(default_factory=dict)
 
 
-def begin_round(settings: Settings, number: int, environment: SqlEnvironment, run: StageRun) -> Round:
+@contextmanager
+def open_round(settings: Settings, number: int, environment: SqlEnvironment, run: StageRun) -> Iterator[Round]:
     registry = Registry(run.store, settings.promote.name)
     champion, previous = registry.version(None), layout.round_folder(number - 1)
     run.link({"models/base": str(champion.run_id), "data/problems": run_in(layout.RUNS / "synthesize.json")})
     if number > 1:
         run.link({previous.as_posix(): run_in(previous / layout.ROUND_FILE)})
-    agent = load_agent(settings, registry.weights(champion), environment)
-    return Round(number, champion, agent, environment, read_problems(layout.PROBLEMS))
+    with open_agent(settings, registry.weights(champion), environment) as agent:
+        yield Round(number, champion, agent, environment, read_problems(layout.PROBLEMS))
 
 
 @task

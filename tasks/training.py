@@ -1,19 +1,25 @@
 """What the SFT and RL tasks have in common."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from practicum.evaluation.collapse import History, Row, collapse_warnings
-from practicum.hashing import digest
+from practicum.hashing import digest, seed_of
 from practicum.learning.checkpoints import Checkpoints
 from practicum.learning.loop import TrainingState
+from practicum.learning.ranks import AnyLearner, Blueprint, open_learner
 from practicum.policy.model import Policy
 from practicum.project import layout
+from practicum.records import Tool
 from practicum.settings import Settings
 from practicum.storage import write_json
 from practicum.tracking.lineage import StageRun
+from practicum.tracking.registry import model_folder
 
 
 class Training:
     def __init__(self, settings: Settings, model: str, run: StageRun) -> None:
-        self._model, self._run = model, run
+        self._settings, self._model, self._run = settings, model, run
         self._history: History = []
         self._warned: set[str] = set()
         # Extra steps go on from the same checkpoints. Anything else that DVC watches starts afresh.
@@ -22,7 +28,21 @@ class Training:
             for name, value in run.parameters.items()
         }
         folder, every = layout.state_folder() / "checkpoints" / model, settings.checkpoints.every_seconds
-        self.checkpoints = Checkpoints(folder, digest(run.inputs, shaping), every, run.run_id)
+        ranks = settings.cluster.size if settings.learner.zero else 1  # ZeRO saves a piece for each
+        self.checkpoints = Checkpoints(folder, digest(run.inputs, shaping, ranks), every, run.run_id)
+
+    @contextmanager
+    def learner(self, start: str, tools: list[Tool], keep_reference: bool = False) -> Iterator[AnyLearner]:
+        settings, folder = self._settings, model_folder(self._run.store, start).resolve()
+        seed = seed_of(settings.seed, self._model, "adapter")
+        blueprint = Blueprint(folder, tools, settings.compute, settings.learner, seed, keep_reference)
+        self._run.log({"ranks": settings.cluster.size})
+        with (
+            self.checkpoints,
+            layout.scratch_folder() as scratch,
+            open_learner(blueprint, settings.cluster, scratch) as learner,
+        ):
+            yield learner
 
     def log(self, row: Row) -> None:
         if not self._history and (resumed := self.checkpoints.resumed):

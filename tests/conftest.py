@@ -5,10 +5,12 @@ from transformers import AutoModelForCausalLM
 
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.environments.sql.snapshot import take_snapshot
+from practicum.learning.checkpoints import Checkpoints
 from practicum.policy.model import load_policy
 from practicum.rollout.episodes import Rollouts
 from practicum.rollout.sampler import TreeSampler
 from tests.support import LIMITS, write_model, write_shop
+from tests.toy import write_guesser
 
 hypothesis_settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("quick")
@@ -39,6 +41,22 @@ def environment(database):
 @pytest.fixture(scope="session")
 def desk(environment):
     return environment.desks[""]
+
+
+@pytest.fixture(scope="session")
+def guesser(model_folder, environment, tmp_path_factory):
+    return write_guesser(model_folder, environment.tools, tmp_path_factory.mktemp("guesser"))
+
+
+@pytest.fixture(scope="session")
+def novice(model_folder, environment, tmp_path_factory):
+    return write_guesser(model_folder, environment.tools, tmp_path_factory.mktemp("novice"), steps=120, leaning=True)
+
+
+@pytest.fixture
+def checkpoints(tmp_path):
+    with Checkpoints(tmp_path / "checkpoints", "key", every_seconds=1e9) as opened:
+        yield opened
 
 
 @pytest.fixture

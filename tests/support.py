@@ -16,9 +16,9 @@ from practicum.environments.base import ToolResult
 from practicum.learning.learner import Learner
 from practicum.learning.losses import likelihood
 from practicum.learning.micro_batches import MicroBatch
-from practicum.learning.samples import samples_of
+from practicum.learning.samples import Sample, samples_of
 from practicum.records import Origin, Problem
-from practicum.rollout.sampler import Completion
+from practicum.rollout.dialogues import Completion
 
 ROOT = Path(__file__).parent.parent
 DEFAULTS = settings.load_settings(ROOT / "params.yaml")
@@ -59,16 +59,21 @@ def shared_data(name):
     return path
 
 
-def make_tokenizer():
+def make_tokenizer(specials=("<|im_start|>", "<|im_end|>"), template=TEMPLATE_WITHOUT_TOOLS):
+    """The first of `specials` opens a text, and the second ends one."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    specials, alphabet = ["<|im_start|>", "<|im_end|>"], pre_tokenizers.ByteLevel.alphabet()
+    specials, alphabet = list(specials), pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=500, special_tokens=specials, initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator([_CORPUS, "\n".join(_CORPUS.split())], trainer)
     return PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<|im_end|>", chat_template=TEMPLATE_WITHOUT_TOOLS
+        tokenizer_object=tokenizer,
+        bos_token=specials[0],
+        eos_token=specials[1],
+        pad_token=specials[1],
+        chat_template=template,
     )
 
 
@@ -180,6 +185,20 @@ class EchoSession:
 
     def grade(self, final):
         return {"correct": float(final["content"] == self.letter)}
+
+
+def branching_samples(seed=0):
+    """A header longer than a block, many branches, an exact repeat, a prefix of another, and a second root."""
+    rng = random.Random(seed)
+    sequences = [[rng.randrange(100) for _ in range(150)]]
+    for _ in range(14):
+        parent = rng.choice(sequences)
+        sequences.append(
+            parent[: rng.randint(140, len(parent))] + [rng.randrange(100) for _ in range(rng.randint(1, 30))]
+        )
+    sequences += [sequences[3], sequences[5][:-1], [7, 8, 9, 10]]
+    targets = [[*sorted(rng.sample(range(1, len(tokens)), 2)), len(tokens) - 1] for tokens in sequences]
+    return [Sample(tokens, own, [-5.0] * 3) for tokens, own in zip(sequences, targets, strict=True)]
 
 
 def flat_logprobs(model, sample, temperature=1.0):

@@ -5,6 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from practicum.errors import PracticumError
+from practicum.project.template import recipe
 from practicum.settings import Settings, change_settings, load_settings
 from tests.support import ROOT
 
@@ -27,6 +28,12 @@ def load(tmp_path, text):
         ("precision: auto", "precision: int8", "compute.precision is 'int8': .*'fp32'"),
         ("after: sft", "after: hard", "rl.broad.after is 'hard': set it to one of base, sft$"),
         ("  broad:", "  final:", "rl.final: rename it"),
+        ("lag: 0", "lag: 1", "rl.broad: a lag above 0 needs max_weight"),
+        ("offload: none", "offload: weights", "learner: .* at least 3"),
+        ("hosts: []", "hosts: [a, b]", "cluster: set cluster.address"),
+        ("hosts: []", "hosts: [-oProxyCommand]", r"cluster\.hosts\.0"),
+        ("tensor_parallel: 1", "tensor_parallel: 2", "vllm: .* a multiple"),
+        ("servers: []", "servers: ['http://me:secret@host']", r"vllm\.servers\.0 is refused: it must hold no password"),
         ("seed: 0", "seed: [", "Cannot read"),
         ("seed: 0", "seed: 0\nseed: 1", "duplicate key"),
     ],
@@ -66,3 +73,11 @@ def test_changing_settings_keeps_the_rest_of_the_file_and_refuses_a_bad_value(tm
         change_settings({"sft.extra_steps": [0]}, path)
     change_settings({"flywheel.parent": None}, path)
     assert path.read_text() == PARAMS
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "recipes").glob("*.yaml")))
+def test_each_recipe_gives_valid_settings(tmp_path, name):
+    load(tmp_path, PARAMS)
+    change_settings(recipe(name), path := tmp_path / "params.yaml")
+    assert load_settings(path).sampler == ("vllm" if name.startswith(("vllm", "qwen3")) else "tree")
+    assert path.read_text() != PARAMS

@@ -7,7 +7,7 @@ History = list[Row]
 
 _WINDOW = 3  # steps
 _ENTROPY_FACTOR, _SPIKE_FACTOR, _SPIKE_STEPS = 10, 10, 20
-_MIN_INFORMATIVE_GROUPS, _MAX_SAMPLER_GAP = 0.1, 0.1
+_MIN_INFORMATIVE_GROUPS, _MAX_SAMPLER_GAP, _MAX_DROPPED_GROUPS = 0.1, 0.1, 0.25
 
 
 def collapse_warnings(history: History, only_new: bool = False) -> dict[str, str]:
@@ -30,7 +30,9 @@ def collapse_warnings(history: History, only_new: bool = False) -> dict[str, str
         usual = median(earlier for _, earlier in norms[max(0, index - _SPIKE_STEPS) : index])
         if norm > _SPIKE_FACTOR * usual:
             found["gradient_spike"] = f"The gradient norm was {norm:.3g} at step {step}, against a usual {usual:.3g}."
-    if (gap := max(curve("sampler_gap"), default=0)) > _MAX_SAMPLER_GAP:
+    if len(dropped := curve("dropped_groups")[-_SPIKE_STEPS:]) > _WINDOW and fmean(dropped) > _MAX_DROPPED_GROUPS:
+        found["dropped_groups"] = "Many slow groups pass the lag and are dropped, which favours quick problems."
+    if (gap := max((row.get("sampler_gap", 0) for row in history if not row.get("lag")), default=0)) > _MAX_SAMPLER_GAP:
         found["sampler_gap"] = f"The sampler's and the learner's log-probabilities were {gap:.2f} apart."
     for kept in curve("diverged_to_step"):
         found["diverged"] = f"Training diverged after step {history[-1]['step']}, and kept the weights of step {kept}."

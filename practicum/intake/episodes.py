@@ -1,5 +1,7 @@
 """Turns logs into episodes, with the tokens that this model would have read and written."""
 
+from jinja2 import TemplateError
+
 from practicum.hashing import digest
 from practicum.intake.logs import Log, Logs, failed
 from practicum.intake.rows import Unusable
@@ -16,6 +18,8 @@ def episodes_of(found: Logs, chat: Chat, context_length: int) -> list[Episode]:
             episodes.append(_episode(log, chat, context_length))
         except Unusable as reason:
             found.set_aside[place] = str(reason)
+        except TemplateError as reason:
+            found.set_aside[place] = f"the model's chat template refuses it: {reason}"
     return episodes
 
 

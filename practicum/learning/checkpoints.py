@@ -8,19 +8,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import xxhash
-from safetensors.torch import load_model, save_model
 
 from practicum.errors import DiskFull, PracticumError, naming_full_disk
-from practicum.files import FINISHED, remove, replacing, size_of, try_lock
+from practicum.files import FINISHED, remove, remove_unlocked, size_of, try_lock
 from practicum.hashing import digest
-from practicum.learning.learner import Learner
 from practicum.learning.plan import Plan
+from practicum.learning.ranks import AnyLearner
 from practicum.progress import say
 from practicum.storage import read_json, write_json
 
 _MANIFEST, _BEST = "manifest.json", "best.safetensors"
-# Two checkpoints of weights and Adam's two moments, two sets of best weights, the export and DVC's copy of it.
-_COPIES_OF_WEIGHTS = 10
 
 
 class Checkpoints:
@@ -39,7 +36,7 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def restore(self, learner: Learner, plan: Plan) -> dict[str, Any]:
+    def restore(self, learner: AnyLearner, plan: Plan) -> dict[str, Any]:
         """The newest whole state that this plan passes through; empty at a fresh start."""
         self._check_space(learner)
         for name in (_BEST, FINISHED):
@@ -48,8 +45,8 @@ class Checkpoints:
             if not (saved := _read_whole(folder)):
                 say(f"The checkpoint {folder} is damaged, so it is passed over. The result will be the same.")
             elif saved["spans"] == plan.spans_until(saved["step"]):
-                learner.engine.load_checkpoint(str(self.folder), folder.name)
-                learner.policy.version, self._latest = saved["policy_version"], folder.name
+                learner.load(folder)
+                self._latest = folder.name
                 if (folder / _BEST).exists():
                     os.link(folder / _BEST, self.folder / _BEST)
                 self.resumed = {"step": saved["step"], "run": saved["run"]}
@@ -57,28 +54,27 @@ class Checkpoints:
                 return dict(saved["state"])
         return {}
 
-    def save_if_due(self, learner: Learner, plan: Plan, step: int, state: dict[str, Any]) -> None:
+    def save_if_due(self, learner: AnyLearner, plan: Plan, step: int, state: dict[str, Any]) -> None:
         if step < plan.steps and time.monotonic() - self._saved_at < self._every_seconds:
             return
         self._keep_only_latest()
         folder = self.folder / f"step-{step:09}"
         with naming_full_disk(self.folder):
-            learner.engine.save_checkpoint(str(self.folder), folder.name, save_latest=False)
+            learner.save(folder)
         if (self.folder / _BEST).exists():
             os.link(self.folder / _BEST, folder / _BEST)
         saved = {"step": step, "spans": plan.spans_until(step), "run": self._run_id, "state": state}
-        saved |= {"policy_version": learner.policy.version}
         write_json(saved | {"checksum": _checksum(folder, saved)}, folder / _MANIFEST)  # it counts only from here
         self._latest, self._saved_at = folder.name, time.monotonic()
-        self._discard_other_inputs()
+        # Other inputs' checkpoints go only now, so that a setting changed by mistake costs nothing.
+        remove_unlocked(self.folder.parent)
 
-    def set_aside(self, learner: Learner) -> None:
+    def set_aside(self, learner: AnyLearner) -> None:
         """Keeps these weights as the best so far."""
-        with replacing(self.folder / _BEST) as draft:
-            save_model(learner.policy.model, str(draft))
+        learner.policy.save_trained(self.folder / _BEST)
 
-    def bring_back(self, learner: Learner) -> None:
-        load_model(learner.policy.model, self.folder / _BEST)
+    def bring_back(self, learner: AnyLearner) -> None:
+        learner.policy.load_trained(self.folder / _BEST)
 
     def finish(self) -> None:
         """The last checkpoint stays, for `extra_steps` and for a kill before DVC has stored the outputs."""
@@ -91,16 +87,8 @@ class Checkpoints:
                 remove(folder / _MANIFEST)
                 remove(folder)
 
-    def _discard_other_inputs(self) -> None:
-        """Not at the start, so that a setting changed by mistake costs nothing; and not a running experiment's."""
-        for other in self.folder.parent.iterdir():
-            if lock := try_lock(other):
-                with lock:
-                    shutil.rmtree(other, ignore_errors=True)
-
-    def _check_space(self, learner: Learner) -> None:
-        weights = sum(weight.nbytes for weight in learner.policy.model.parameters())
-        needed, free = _COPIES_OF_WEIGHTS * weights - size_of(self.folder), shutil.disk_usage(self.folder).free
+    def _check_space(self, learner: AnyLearner) -> None:
+        needed, free = learner.disk_bytes - size_of(self.folder), shutil.disk_usage(self.folder).free
         if free < needed:
             raise DiskFull(f"Training needs {needed / 1e6:,.0f} MB of disk, and {free / 1e6:,.0f} MB is free.")
 

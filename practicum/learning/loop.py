@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from practicum.errors import Diverged
 from practicum.evaluation.collapse import History, Row
 from practicum.learning.checkpoints import Checkpoints
-from practicum.learning.learner import Learner
 from practicum.learning.plan import Plan
+from practicum.learning.ranks import AnyLearner
 from practicum.progress import progress, say
 
 
@@ -20,7 +20,7 @@ class TrainingState:
 
 @dataclass
 class Loop:
-    learner: Learner
+    learner: AnyLearner
     plan: Plan
     checkpoints: Checkpoints
     log: Callable[[Row], None]

@@ -14,6 +14,7 @@ class Tokens:
     sampled_logprobs: torch.Tensor
     advantages: torch.Tensor
     reference_logprobs: torch.Tensor | None = None
+    old_logprobs: torch.Tensor | None = None  # None where they are `logprobs` still
 
 
 # Per-token values by name. `loss` is minimised, and the others are reported.
@@ -26,18 +27,27 @@ def likelihood(tokens: Tokens) -> dict[str, torch.Tensor]:
 
 @dataclass(frozen=True)
 class ClippedPolicyGradient:
-    """PPO's objective with DAPO's separate upper bound. The old probabilities are the sampler's own."""
+    """PPO's objective with DAPO's separate upper bound.
+
+    The old probabilities are the sampler's own. Given `max_weight`, they are the learner's at the step's start, and
+    each token is weighted by how much likelier it was there than for the sampler, up to that cap.
+    """
 
     clip_low: float
     clip_high: float
     kl_weight: float = 0
+    max_weight: float | None = None
 
     def __call__(self, tokens: Tokens) -> dict[str, torch.Tensor]:
-        log_ratio = tokens.logprobs - tokens.sampled_logprobs
-        ratio = log_ratio.exp()
-        plain = ratio * tokens.advantages
-        clipped = ratio.clamp(1 - self.clip_low, 1 + self.clip_high) * tokens.advantages
-        terms = {"loss": -torch.minimum(plain, clipped), "clipped": clipped < plain, "sampler_gap": log_ratio.abs()}
+        old, advantages = tokens.sampled_logprobs, tokens.advantages
+        terms = {"sampler_gap": (tokens.logprobs - old).abs()}
+        if self.max_weight:
+            old = tokens.logprobs.detach() if tokens.old_logprobs is None else tokens.old_logprobs
+            weights = (old - tokens.sampled_logprobs).exp()
+            advantages, terms["truncated"] = advantages * weights.clamp(max=self.max_weight), weights > self.max_weight
+        ratio = (tokens.logprobs - old).exp()
+        plain, clipped = ratio * advantages, ratio.clamp(1 - self.clip_low, 1 + self.clip_high) * advantages
+        terms |= {"loss": -torch.minimum(plain, clipped), "clipped": clipped < plain}
         if tokens.reference_logprobs is not None:
             drift = tokens.reference_logprobs - tokens.logprobs
             terms["kl"] = drift.exp() - drift - 1

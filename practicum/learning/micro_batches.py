@@ -11,7 +11,7 @@ import torch
 
 from practicum.learning.logprobs import token_logprobs
 from practicum.learning.samples import Sample
-from practicum.policy.attention import States, TreePass, tree_logits
+from practicum.policy.attention import States, TreePass, row_logits, tree_logits
 from practicum.policy.tree import Branch, Outline, common_length
 
 _LEAST_TRUNK = 48  # tokens; a shorter prefix costs less to repeat than to give a pass of its own
@@ -28,6 +28,7 @@ class MicroBatch:
     samples: Sequence[Sample]
     start: int = 0
     end: int | None = None
+    on_tree: bool = True  # else it is one whole sample, for the model's own attention
 
     @cached_property
     def outline(self) -> Outline:
@@ -54,7 +55,7 @@ class MicroBatch:
             tokens += [sample.tokens[at] for at in sample.targets[own]]
         predicting, rows = (torch.tensor(each, device=device) for each in np.unique_inverse(np.concatenate(nodes)))
         tree = TreePass(self.outline, device, prefix)
-        logits = tree_logits(model, tree, predicting)
+        logits = (tree_logits if self.on_tree else row_logits)(model, tree, predicting)
         chosen = torch.tensor(tokens, dtype=torch.int64, device=device)
         return token_logprobs(logits, rows, chosen, temperature), tree.states
 
@@ -62,6 +63,8 @@ class MicroBatch:
 def micro_batches(samples: Sequence[Sample], max_tokens: int) -> Iterator[MicroBatch]:
     """Depth first: a trunk, then everything that grows from it. Each holds at most `max_tokens` distinct tokens."""
     ordered = sorted((sample for sample in samples if sample.targets), key=lambda sample: sample.tokens[:-1])
+    if not ordered:
+        return iter(())
     lengths = [len(sample.tokens) - 1 for sample in ordered]
     shared = [0, *(common_length(one.tokens[:-1], other.tokens[:-1]) for one, other in pairwise(ordered))]
     before = [0, *accumulate(length - common for length, common in zip(lengths, shared, strict=True))]
@@ -70,7 +73,7 @@ def micro_batches(samples: Sequence[Sample], max_tokens: int) -> Iterator[MicroB
         return lengths[first] - start + before[stop] - before[first + 1]
 
     plan: list[tuple[int, int, int, int | None]] = []
-    pending = [(0, len(ordered), 0)] if ordered else []
+    pending = [(0, len(ordered), 0)]
     while pending:
         first, stop, start = pending.pop()
         if size(first, stop, start) <= max_tokens:

@@ -2,9 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import count, islice
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from statistics import fmean
 
 from practicum.errors import Diverged, PracticumError
@@ -12,15 +12,18 @@ from practicum.evaluation.collapse import Row
 from practicum.evaluation.statistics import paired_difference
 from practicum.hashing import seed_of
 from practicum.learning.advantages import group_advantages
+from practicum.learning.ahead import Ahead
 from practicum.learning.checkpoints import Checkpoints
-from practicum.learning.learner import Learner
 from practicum.learning.loop import Loop, TrainingState
 from practicum.learning.losses import ClippedPolicyGradient
 from practicum.learning.plan import Plan
+from practicum.learning.ranks import AnyLearner
 from practicum.learning.samples import Sample, samples_of, without_settled_tail
 from practicum.progress import progress
 from practicum.records import Episode, Problem, balanced_order
+from practicum.rollout.dialogues import Dialogue, Follower
 from practicum.rollout.episodes import Rollouts
+from practicum.rollout.independent import Independent
 from practicum.settings import RlStage
 
 _MAX_SCREENED_PER_NEEDED = 4  # bounds the search for missed problems when the model misses few
@@ -30,6 +33,9 @@ _MAX_SCREENED_PER_NEEDED = 4  # bounds the search for missed problems when the m
 class RlState(TrainingState):
     pool: list[str] = field(default_factory=list)
     validations: dict[str, list[float]] = field(default_factory=dict)  # step -> score of each problem
+    issued: int = 0  # with a lag: how far into the order of problems sampling has reached
+    pending: list[int] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
 
     def clearly_below_best(self, scores: list[float]) -> bool:
         return paired_difference(self.validations[str(self.best_step)], scores).low > 0
@@ -37,7 +43,7 @@ class RlState(TrainingState):
 
 @dataclass
 class RlTrainer:
-    learner: Learner
+    learner: AnyLearner
     rollouts: Rollouts
     config: RlStage
     seed: int
@@ -45,6 +51,8 @@ class RlTrainer:
 
     def __post_init__(self) -> None:
         self.plan = Plan(self.config, self.config.steps)
+        sampler = self.rollouts.sampler
+        self._follower = sampler if isinstance(sampler, Follower) else None
 
     def train(
         self,
@@ -57,14 +65,30 @@ class RlTrainer:
         """Leaves the policy at its last step, unless an earlier one validated clearly better."""
         config, loop = self.config, Loop(self.learner, self.plan, checkpoints, log, label)
         state = RlState(**checkpoints.restore(self.learner, self.plan))
+        self._send_weights()
         state.pool = state.pool or self._pool(problems, label)
         in_pool = set(state.pool)
         pool = [problem for problem in problems if problem.id in in_pool]
-        upcoming = islice(self._epochs(pool), len(state.history) * config.problems_per_step, None)
+        epoch = lru_cache(maxsize=2)(lambda number: balanced_order(pool, self.seed, number))
         validation = balanced_order(validation, "validation")[: config.validation_problems]
 
+        def problem_at(place: int) -> Problem:
+            return epoch(place // len(pool))[place % len(pool)]
+
+        def group_at(place: int) -> list[Dialogue[Episode]]:
+            seeds = (seed_of(self.seed, "ahead", place, sample) for sample in range(config.group_size))
+            return [self.rollouts.dialogue(problem_at(place), config, config.temperature, seed) for seed in seeds]
+
+        size, sampler, ahead = config.problems_per_step, self.rollouts.sampler, None
+        if config.lag:
+            assert isinstance(sampler, Independent)
+            ahead = Ahead(sampler, group_at, size, config.lag, state)
+
         def take_step(step: int) -> Row:
-            row = self.step(list(islice(upcoming, config.problems_per_step)), step)
+            if ahead:
+                row = self._step_ahead(ahead, step)
+            else:
+                row = self.step([problem_at(place) for place in range((step - 1) * size, step * size)], step)
             if step % config.validate_every == 0 or step in self.plan.ends:
                 row["validation"] = self._validate(validation, step, state, loop)
             return row
@@ -79,32 +103,60 @@ class RlTrainer:
         config, started = self.config, time.monotonic()
         problems = list({problem.id: problem for problem in problems}.values())  # a small pool can come round twice
         seed = seed_of(self.seed, step)
-        episodes = list(self.rollouts.sample(problems, config, config.temperature, config.group_size, seed))
-        graded = _graded(episodes)
-        sampled = time.monotonic()
+        episodes = []
+        for episode in self.rollouts.sample(problems, config, config.temperature, config.group_size, seed):
+            episodes.append(episode)
+            self.learner.check()
+        row = self._learn_from(episodes, step, started)
+        return row | {"sampler_waiting": 1 - row["sampling_seconds"] / row["seconds"]}
+
+    def _step_ahead(self, ahead: Ahead, step: int) -> dict[str, float]:
+        sampler, started = self.rollouts.sampler, time.monotonic()
+        assert isinstance(sampler, Independent)
+        busy = sampler.busy_seconds()
+        episodes, row = ahead.take(step, self.learner.check)
+        if step == self.plan.steps:
+            ahead.abandon()
+        row |= self._learn_from(episodes, step, started)
+        return row | {"sampler_waiting": max(0, 1 - (sampler.busy_seconds() - busy) / row["seconds"])}
+
+    def _learn_from(self, episodes: list[Episode], step: int, started: float) -> dict[str, float]:
+        graded, sampled = _graded(episodes), time.monotonic()
         groups = informative_groups(graded)
         self.watch(step, episodes)
         row = {
             "reward": fmean(episode.reward for episode in graded),
-            "informative_groups": len(groups) / len(problems),
+            "informative_groups": len(groups) / len({episode.problem_id for episode in episodes}),
             "turns": fmean(len(episode.calls) for episode in graded),
             "tool_errors": fmean(sum(call.tool_errors for call in episode.calls) for episode in graded),
             "faults": len(episodes) - len(graded),
             "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
             "entropy": -fmean(value for episode in graded for call in episode.calls for value in call.logprobs),
         }
+        if groups and self._follower and not self.config.lag:
+            self._follower.rest()
         row |= self.learn(groups, self.plan.learning_rate(step))
-        return row | {"sampling_seconds": sampled - started, "seconds": time.monotonic() - started}
+        learned = time.monotonic()
+        if groups:
+            self._send_weights()
+        seconds = time.monotonic() - started
+        row |= {"sampling_seconds": sampled - started, "sending_seconds": seconds - (learned - started)}
+        return row | {"seconds": seconds, "learner_waiting": 1 - (learned - sampled) / seconds}
+
+    def _send_weights(self) -> None:
+        if self._follower:
+            self._follower.follow(self.learner.policy)
 
     def learn(self, groups: Sequence[list[Sample]], rate: float) -> dict[str, float]:
         config = self.config
-        loss = ClippedPolicyGradient(config.clip_low, config.clip_high, config.kl_weight)
+        loss = ClippedPolicyGradient(config.clip_low, config.clip_high, config.kl_weight, config.max_weight)
         groups = [[without_settled_tail(sample, config.settled_tail) for sample in group] for group in groups]
-        parts = [groups[first :: config.updates_per_step] for first in range(min(config.updates_per_step, len(groups)))]
-        results = [
-            self.learner.update([sample for group in part for sample in group], loss, rate, config.temperature)
-            for part in parts
-        ]
+        count = min(config.updates_per_step, len(groups))
+        parts = [[sample for group in groups[first::count] for sample in group] for first in range(count)]
+        if config.max_weight and count > 1:
+            olds = iter(self.learner.logprobs([sample for part in parts[1:] for sample in part], config.temperature))
+            parts[1:] = [[replace(sample, old_logprobs=next(olds)) for sample in part] for part in parts[1:]]
+        results = [self.learner.update(part, loss, rate, config.temperature) for part in parts]
         if not results:
             return {}
         means = {name: fmean(result[name] for result in results) for name in results[0]}
@@ -128,10 +180,6 @@ class RlTrainer:
                         missed.append(episode.problem_id)
                         advance()
         return missed or everything
-
-    def _epochs(self, pool: Sequence[Problem]) -> Iterator[Problem]:
-        for epoch in count():
-            yield from balanced_order(pool, self.seed, epoch)
 
     def _validate(self, problems: Sequence[Problem], step: int, state: RlState, loop: Loop) -> float:
         episodes = list(self.rollouts.sample(problems, self.config))

@@ -13,6 +13,7 @@ class Sample:
     targets: list[int] = field(default_factory=list)  # positions in `tokens` that the agent wrote
     sampled_logprobs: list[float] = field(default_factory=list)  # one for each target; 0 where scripted
     advantage: float = 1.0
+    old_logprobs: list[float] = field(default_factory=list)  # the learner's at the step's start, once it has moved on
 
 
 def samples_of(

@@ -11,10 +11,10 @@ from practicum.errors import Diverged, PracticumError
 from practicum.evaluation.collapse import Row
 from practicum.hashing import fraction_of, shuffled
 from practicum.learning.checkpoints import Checkpoints
-from practicum.learning.learner import Learner
 from practicum.learning.loop import Loop, TrainingState
 from practicum.learning.losses import likelihood
 from practicum.learning.plan import Plan
+from practicum.learning.ranks import AnyLearner
 from practicum.learning.samples import Sample, samples_of
 from practicum.records import Episode
 from practicum.settings import Sft
@@ -37,7 +37,7 @@ def trained_samples(episode: Episode, closing_share: float) -> list[Sample]:
 
 
 def train_sft(
-    learner: Learner,
+    learner: AnyLearner,
     episodes: Sequence[Episode],
     config: Sft,
     seed: int,

@@ -7,10 +7,9 @@ import torch
 from torch.nn.functional import pad
 from transformers import AttentionInterface
 
-from practicum.errors import PracticumError
 from practicum.policy.blocks import Blocks
 from practicum.policy.layouts import padding
-from practicum.policy.tree import Outline
+from practicum.policy.tree import Branch, Outline
 
 TREE_ATTENTION = "practicum_tree"
 States = dict[torch.nn.Module, list[torch.Tensor]]  # each layer's keys and values, as [tokens, kv_heads, width]
@@ -69,6 +68,40 @@ def tree_logits(model: Callable[..., Any], tree: Pass, rows: torch.Tensor) -> to
     return output.logits.squeeze(0)
 
 
+def row_logits(model: Callable[..., Any], path: Pass, rows: torch.Tensor) -> torch.Tensor:
+    """The same for a tree of one path, with the model's own attention."""
+    return model(input_ids=path.tokens[None], logits_to_keep=rows, use_cache=False).logits.squeeze(0)
+
+
+@torch.no_grad()
+def use_tree_attention(model: Any) -> bool:
+    """False for a model that mixes tokens outside attention, since its branches would see each other."""
+    expected = model(input_ids=torch.tensor([[5, 6, 9, 10]], device=model.device)).logits[0, -1]
+    stock = model.config._attn_implementation
+    model.set_attn_implementation(TREE_ATTENTION)
+    tree = TreePass(Outline([Branch([5, 6, 7, 8], 4), Branch([5, 6, 9, 10], 4)]), model.device)
+    try:
+        actual = tree_logits(model, tree, torch.tensor([5], device=model.device))[0]
+        if torch.allclose(actual, expected, atol=1e-3, rtol=1e-3) and not _has_recurrent_layers(model):
+            return True
+    except TypeError:  # it does not pass its keyword arguments on to attention
+        pass
+    except _OwnScores:
+        stock = "eager"  # the fused kernels drop a cap
+    model.set_attn_implementation(stock)
+    return False
+
+
+def _has_recurrent_layers(model: Any) -> bool:
+    """Their effect on so short a probe can be too small to see."""
+    kinds = getattr(model.config.get_text_config(), "layer_types", None) or []
+    return not set(kinds) <= {"full_attention", "sliding_attention"}
+
+
+class _OwnScores(Exception):
+    """The model caps its attention scores, or has attention sinks."""
+
+
 def _attend(
     module: torch.nn.Module,
     query: torch.Tensor,  # [1, heads, tokens, width]
@@ -82,7 +115,7 @@ def _attend(
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
     if options.get("softcap") is not None or options.get("s_aux") is not None:
-        raise PracticumError("This model caps its attention scores or has attention sinks. Set model.name to another.")
+        raise _OwnScores
     dtype = torch.float32 if value.is_cpu else value.dtype
     count, padded = len(tree.tokens), query.shape[2]
     query, *states = (each.squeeze(0).transpose(0, 1)[:count].to(dtype) for each in (query, key, value))

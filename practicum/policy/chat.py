@@ -7,30 +7,31 @@ from functools import cached_property
 from typing import Any
 
 from practicum.errors import PracticumError
-from practicum.policy.templates import ensure_tool_support, example_call
+from practicum.policy.templates import (
+    MARK,
+    STUB,
+    control_tokens,
+    end_of_turn,
+    ensure_tool_support,
+    example_call,
+    render,
+)
 from practicum.records import Message, Tool
-
-_STUB: list[Message] = [{"role": "user", "content": "?"}]
-_MARK = "practicum-mark"
 
 
 class Chat:
     def __init__(self, tokenizer: Any, tools: list[Tool]) -> None:
         ensure_tool_support(tokenizer, tools)
         self.tokenizer, self.tools = tokenizer, tools
-        control = sorted((t for t in tokenizer.get_added_vocab() if len(t) > 1 and t[0] in "<["), key=len, reverse=True)
-        self._control = re.compile("|".join(map(re.escape, control)) or r"(?!)")
-        self._opening = self._render(_STUB, reply_next=True)
-        closing = self._render([*_STUB, {"role": "assistant", "content": _MARK}]).partition(_MARK)[2]
-        found = self._control.search(closing)
-        self._end_text: str = found.group() if found else tokenizer.eos_token
+        self._control, self._end_text = control_tokens(tokenizer), end_of_turn(tokenizer, tools)
+        self._opening = self._render(STUB, reply_next=True)
         self.end_of_turn: int = tokenizer.convert_tokens_to_ids(self._end_text)
 
     def with_tools(self, tools: list[Tool]) -> "Chat":
         """For writing out a conversation that had other tools."""
         other = copy.copy(self)
         other.tools = tools
-        other._opening = other._render(_STUB, reply_next=True)
+        other._opening = other._render(STUB, reply_next=True)
         return other
 
     def opening(self, messages: Sequence[Message]) -> list[int]:
@@ -39,12 +40,12 @@ class Chat:
 
     def continuation(self, observation: Sequence[Message]) -> list[int]:
         """What follows the model's end-of-turn token, up to where it starts to write again."""
-        text = self._render([*_STUB, example_call(self.tools, _MARK), *self._as_text(observation)], reply_next=True)
-        return self._encode(text.partition(_MARK)[2].partition(self._end_text)[2])
+        text = self._render([*STUB, example_call(self.tools, MARK), *self._as_text(observation)], reply_next=True)
+        return self._encode(text.partition(MARK)[2].partition(self._end_text)[2])
 
     def reply(self, message: Message) -> list[int]:
         """The tokens that the model would have to sample to say this, its end-of-turn token included."""
-        text = self._render([*_STUB, message])
+        text = self._render([*STUB, message])
         if not text.startswith(self._opening):
             raise PracticumError(
                 "This model's chat template renders a reply differently from how it asks for one, so demonstrations "
@@ -61,19 +62,19 @@ class Chat:
                     return None
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return None
-        return {"role": "assistant", "content": ""} | dict(message)
+        return {"role": "assistant", "content": ""} | {key: value for key, value in message.items() if value}
 
     def passes(self, check: Callable[[str], bool], tokens: Sequence[int]) -> bool:
         """Checks the first argument of a half-written tool call. A reply that holds none passes."""
         opening, closing = self._around_argument
-        _, found, argument = self.tokenizer.decode(tokens).partition(opening)
+        _, found, argument = self.tokenizer.decode(tokens).rpartition("</think>")[2].partition(opening)
         if opening.endswith('"'):  # inside JSON
             argument = re.sub(r'(?<!\\)"\}.*', " ", argument, flags=re.DOTALL).replace("\\n", " ").replace('\\"', '"')
         return not found or check(argument.replace(closing, " \0").partition("\0")[0])
 
     @cached_property
     def _around_argument(self) -> tuple[str, str]:
-        before, _, after = self.tokenizer.decode(self.reply(example_call(self.tools, _MARK))).partition(_MARK)
+        before, _, after = self.tokenizer.decode(self.reply(example_call(self.tools, MARK))).partition(MARK)
         return before[-8:], after[:4]
 
     def verbatim(self, tokens: Sequence[int]) -> Message:
@@ -86,8 +87,7 @@ class Chat:
         ]
 
     def _render(self, messages: Sequence[Message], reply_next: bool = False) -> str:
-        options = {"tools": self.tools, "tokenize": False, "add_generation_prompt": reply_next}
-        return str(self.tokenizer.apply_chat_template(list(messages), **options))
+        return render(self.tokenizer, self.tools, messages, reply_next)
 
     def _encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))

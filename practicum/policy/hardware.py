@@ -11,7 +11,6 @@ import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_TRAINING_BYTES_PER_WEIGHT = 18  # itself, its gradient and Adam's two moments in fp32, and a bf16 copy
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,13 @@ class Budget:
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def visible_gpus() -> list[Any]:
+    """As another process's CUDA_VISIBLE_DEVICES must name them."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return list(named.split(",") if named else range(torch.cuda.device_count()))
 
 
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -40,9 +45,19 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
-def budget_for(model: Any, dtype: torch.dtype) -> Budget:
-    config, on_cpu = model.config.get_text_config(), model.device.type == "cpu"
-    spare = max(total_memory(model.device) - _TRAINING_BYTES_PER_WEIGHT * model.num_parameters(), 2**30)
+def training_bytes(model: Any, zero: int = 0, offload: str = "none", ranks: int = 1) -> int:
+    """On each rank's device: the weights and a bf16 copy, and for the trained ones a gradient and Adam's moments."""
+    weights = 0.0 if offload == "weights" else 4 / (ranks if zero == 3 else 1)
+    gradient = 4 / (ranks if zero >= 2 else 1)
+    # ZeRO keeps its own copy of the weights beside the moments.
+    optimiser = 0.0 if offload != "none" else 12 / ranks if zero else 8
+    copy = 0 if zero == 3 else 2
+    return int((weights + copy) * model.num_parameters() + (gradient + optimiser) * model.num_parameters(True))
+
+
+def budget_for(model: Any, dtype: torch.dtype, held_bytes: int | None = None) -> Budget:
+    config, on_cpu = model.config.get_text_config(), (device := best_device()).type == "cpu"
+    spare = max(total_memory(device) - (held_bytes or training_bytes(model)), 2**30)
     heads = config.num_attention_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // heads
     kv_width = width * (getattr(config, "num_key_value_heads", None) or heads)

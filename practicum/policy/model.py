@@ -1,20 +1,44 @@
 """Loads and exports a policy: a Hugging Face causal language model and its chat format."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from safetensors import safe_open
+from safetensors.torch import save_file
 
 from practicum.errors import PracticumError
 from practicum.files import replacing
-from practicum.policy.attention import TREE_ATTENTION, TreePass, tree_logits
+from practicum.policy.attention import TreePass, row_logits, tree_logits, use_tree_attention
 from practicum.policy.chat import Chat
 from practicum.policy.hardware import Budget, autocast, best_device, budget_for, compute_dtype, keep_freed_memory
-from practicum.policy.source import weights_folder
+from practicum.policy.source import pointer_in, weights_folder
+from practicum.policy.templates import pin_options
 from practicum.policy.tree import Branch, Outline
+from practicum.policy.weights import (
+    add_adapter,
+    is_first_rank,
+    plain_weights,
+    save_untied,
+    set_weights,
+    trained_weights,
+)
 from practicum.records import Tool
+from practicum.settings import Lora
+
+ADAPTER = "adapter"
+
+
+@dataclass
+class Speaker:
+    """What episodes need of a model whose weights are in another process."""
+
+    chat: Chat
+    context_length: int
 
 
 @dataclass
@@ -24,49 +48,104 @@ class Policy:
     dtype: torch.dtype  # of matrix products
     budget: Budget
     version: int = 0  # updates since it was loaded
+    on_tree: bool = True  # else each sequence takes a row of its own
+    adapter: Any = None  # peft's handle on `model`
 
     @property
     def context_length(self) -> int:
-        return int(getattr(self.model.config, "max_position_embeddings", 2**31))
+        return _context_length(self.model.config)
+
+    @property
+    def adapted(self) -> bool:
+        return self.adapter is not None
 
     def autocast(self) -> torch.autocast:
         return autocast(self.model.device, self.dtype)
 
+    @torch.no_grad()
+    def score(self, tokens: list[int]) -> list[float]:
+        """The log-probability of each token after the first."""
+        tree = TreePass(Outline([Branch(tokens, len(tokens))]), self.model.device)
+        rows = torch.arange(len(tokens) - 1, device=self.model.device)
+        with self.autocast():
+            logits = (tree_logits if self.on_tree else row_logits)(self.model, tree, rows)
+        return logits.float().log_softmax(1)[rows, tree.tokens[1:]].tolist()
+
     def export(self, folder: Path) -> None:
         """A plain Hugging Face folder. It stays fp32, as bf16 would round away much of what RL changed."""
+        if weights := plain_weights(self.model, torch.float32, merged=True):
+            with self._saving(folder) as draft:
+                self.model.save_pretrained(draft, state_dict=weights)
+        if self.adapted:
+            self.publish_adapter(folder / ADAPTER)
+
+    def publish(self, folder: Path) -> None:
+        """For a vLLM server: in the precision that it computes with, and without the adapter."""
+        if weights := plain_weights(self.model, self.dtype, merged=False):
+            with self._saving(folder) as draft:
+                save_untied(self.model, weights, draft)
+
+    def publish_adapter(self, folder: Path) -> None:
+        if weights := trained_weights(self.adapter):
+            with replacing(folder) as draft:
+                self.adapter.save_pretrained(str(draft), state_dict=weights, save_embedding_layers=False)
+                (draft / "README.md").unlink()  # an empty form
+
+    def save_trained(self, file: Path) -> None:
+        if weights := trained_weights(self.model):
+            with replacing(file) as draft:
+                save_file(weights, draft)
+
+    def load_trained(self, file: Path) -> None:
+        with safe_open(file, "pt") as weights:
+            set_weights(self.model, weights)
+
+    def release_memory(self) -> None:
+        """For another process on the same GPU."""
+        torch.cuda.empty_cache()
+
+    @contextmanager
+    def _saving(self, folder: Path) -> Iterator[Path]:
+        assert is_first_rank()
         self.model.generation_config.eos_token_id = self.chat.end_of_turn
         with replacing(folder) as draft:
-            self.model.save_pretrained(draft)
+            yield draft
             self.chat.tokenizer.save_pretrained(draft)
 
 
-def load_policy(folder: Path, tools: list[Tool], precision: str) -> Policy:
+def load_speaker(folder: Path, tools: list[Tool]) -> Speaker:
+    with _loading(folder) as source:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        config = transformers.AutoConfig.from_pretrained(source)
+    if pointer := pointer_in(folder):  # a trained model's template already holds the choice
+        pin_options(tokenizer, tools, pointer["thinking"] == "allowed")
+    return Speaker(Chat(tokenizer, tools), _context_length(config))
+
+
+def load_policy(
+    folder: Path, tools: list[Tool], precision: str, lora: Lora | None = None, seed: int = 0, in_ram: bool = False
+) -> Policy:
+    """`in_ram` leaves the weights off the GPU. `seed` starts the adapter."""
     keep_freed_memory()
     transformers.logging.disable_progress_bar()
-    source, device = weights_folder(folder), best_device()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    chat, device = load_speaker(folder, tools).chat, best_device()
+    with _loading(folder) as source:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    model.eval()  # dropout would set the learner's probabilities apart from the sampler's
+    adapter = add_adapter(model, lora, seed) if lora else None
+    on_tree = use_tree_attention(model if in_ram else model.to(device))
+    dtype = compute_dtype(precision, device)
+    return Policy(model, chat, dtype, budget_for(model, dtype), on_tree=on_tree, adapter=adapter)
+
+
+@contextmanager
+def _loading(folder: Path) -> Iterator[Path]:
+    source = weights_folder(folder)
+    try:
+        yield source
     except (OSError, ValueError) as error:
         raise PracticumError(f"Cannot load a causal language model from {source}: {error}\nCheck model.name.") from None
-    model.to(device).eval()  # dropout would set the learner's probabilities apart from the sampler's
-    use_tree_attention(model)
-    dtype = compute_dtype(precision, device)
-    return Policy(model, Chat(tokenizer, tools), dtype, budget_for(model, dtype))
 
 
-@torch.no_grad()
-def use_tree_attention(model: Any) -> None:
-    """Refuses a model that mixes tokens outside attention, since its branches would see each other."""
-    expected = model(input_ids=torch.tensor([[5, 6, 9, 10]], device=model.device)).logits[0, -1]
-    model.set_attn_implementation(TREE_ATTENTION)
-    tree = TreePass(Outline([Branch([5, 6, 7, 8], 4), Branch([5, 6, 9, 10], 4)]), model.device)
-    try:
-        actual = tree_logits(model, tree, torch.tensor([5], device=model.device))[0]
-        exact = torch.allclose(actual, expected, atol=1e-3, rtol=1e-3)
-    except TypeError:  # it does not pass its keyword arguments on to attention
-        exact = False
-    if not exact:
-        raise PracticumError(
-            f"{type(model).__name__} cannot run exactly on a prefix tree. Set model.name to a plain attention model."
-        )
+def _context_length(config: Any) -> int:
+    return int(getattr(config.get_text_config(), "max_position_embeddings", 2**31))

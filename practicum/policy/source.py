@@ -32,9 +32,12 @@ def locate(name: str, revision: str) -> Path:
     )
 
 
+def pointer_in(folder: Path) -> dict[str, str] | None:
+    return json.loads((folder / POINTER).read_bytes()) if (folder / POINTER).exists() else None
+
+
 def weights_folder(folder: Path) -> Path:
-    if (folder / POINTER).exists():
-        pointer = json.loads((folder / POINTER).read_bytes())
+    if pointer := pointer_in(folder):
         return locate(pointer["name"], pointer["revision"])
     if not (folder / "config.json").exists():
         raise PracticumError(f"There is no model in {folder}. Run `dvc checkout` or `dvc repro` to restore it.")

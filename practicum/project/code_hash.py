@@ -11,7 +11,7 @@ from practicum.hashing import digest
 
 # Upgrading these can change a stage's result. Upgrading Prefect or MLflow cannot.
 _RESULT_LIBRARIES = {"deepspeed", "duckdb", "great_expectations", "matplotlib", "pyarrow", "torch", "transformers"}
-_RESULT_LIBRARIES |= {"python_calamine", "rapidfuzz", "sqlglot"}
+_RESULT_LIBRARIES |= {"peft", "python_calamine", "rapidfuzz", "sqlglot"}
 _NO_EFFECT = ("practicum.tracking.", "practicum.progress.")
 
 

@@ -1,7 +1,12 @@
 """Where a project keeps things. Paths are relative to its root and match `dvc.yaml`."""
 
 import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from practicum.files import remove, remove_unlocked, try_lock
 
 CODE = Path("data/code")
 EXAMPLE_DATA = Path("data/nycflights13")
@@ -29,6 +34,23 @@ def state_folder() -> Path:
     folder = Path(os.environ.get(HOME_VARIABLE) or os.environ.get("DVC_ROOT", ".")).resolve() / ".practicum"
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def vllm_home() -> Path:
+    return state_folder() / "vllm"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """In the project, where other hosts can see it. What a killed run left is cleared by the next."""
+    while not (lock := try_lock(folder := state_folder() / "scratch" / secrets.token_hex(6))):
+        pass
+    with lock:
+        remove_unlocked(folder.parent)
+        try:
+            yield folder
+        finally:
+            remove(folder)
 
 
 def teacher_cache() -> Path:

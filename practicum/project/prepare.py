@@ -29,6 +29,7 @@ def prepare(settings: Settings, flows: list[str]) -> None:
     pointer = layout.MODELS / "base" / POINTER
     pointer.parent.mkdir(parents=True, exist_ok=True)
     base = {"name": settings.model.name, "revision": _exact_revision(settings.model)}
+    base["thinking"] = settings.model.thinking
     pointer.write_text(json.dumps(base | ({"parent": parent} if (parent := settings.flywheel.parent) else {})) + "\n")
 
 

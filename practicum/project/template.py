@@ -25,11 +25,12 @@ def install_template(project: Path) -> None:
 
 
 def recipe(name: str) -> dict[str, Any]:
-    """Settings by their dotted keys."""
+    """Settings by their dotted keys, to apply in order: first those of the recipe that it `extends`."""
     known = {file.stem: file for file in sorted((ROOT / "recipes").glob("*.yaml"))}
     if name not in known:
         raise PracticumError(f"There is no recipe {name}. Choose one of: {', '.join(known)}.")
-    return dict(editable_yaml().load(known[name]))
+    changes = dict(editable_yaml().load(known[name]))
+    return (recipe(parent) if (parent := changes.pop("extends", None)) else {}) | changes
 
 
 def upgrade() -> Iterator[str]:

@@ -3,21 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Generic, TypeVar
 
 from jsonschema import Draft202012Validator
 
 from practicum.environments.base import Environment, EnvironmentFault, Session, ToolResult
 from practicum.errors import PracticumError
 from practicum.hashing import digest, seed_of
-from practicum.policy.model import Policy
+from practicum.policy.model import Policy, Speaker
 from practicum.records import Call, Episode, Message, Origin, Problem, Status
-from practicum.rollout.sampler import Completion, Dialogue, Request, Sampler
+from practicum.rollout.dialogues import Completion, Dialogue, Request, Sampler
 from practicum.settings import Limits
+
+P = TypeVar("P", Policy, Speaker)
 
 
 @dataclass
-class Rollouts:
-    policy: Policy
+class Rollouts(Generic[P]):
+    policy: P
     environment: Environment
     sampler: Sampler
 

@@ -1,11 +1,9 @@
 """Samples from a prefix tree: what rollouts share is computed once, and kept from turn to turn."""
 
-import random
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Generic, Protocol, TypeVar
+from typing import Generic
 
 import torch
 from torch import Tensor
@@ -15,87 +13,35 @@ from practicum.policy.layouts import inference_forwards, padding, replaced_forwa
 from practicum.policy.model import Policy
 from practicum.policy.replay import ReplayedModel
 from practicum.policy.tree import PrefixTree
+from practicum.rollout.dialogues import Dialogue, Stream, T
 from practicum.rollout.draws import draw
 from practicum.rollout.guesses import Guesser
 
-T = TypeVar("T")
 _MOST_GUESSES, _LEAST_CHANCE = 8, 0.3
-_MOST_ALTERNATIVES = 200
-
-
-@dataclass(frozen=True)
-class Request:
-    added: list[int]  # appended to the dialogue's tokens so far
-    max_tokens: int
-    temperature: float  # 0 is greedy
-    seed: int
-    allowed: Callable[[Sequence[int]], bool] | None = None  # of a reply so far; else the next best token is taken
-
-
-@dataclass
-class Completion:
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)  # at the request's temperature; at 1 if greedy
-    policy_version: int = 0
-
-
-Dialogue = Generator[Request, Completion, T]
-
-
-class Sampler(Protocol):
-    def run(self, dialogues: Iterable[Dialogue[T]]) -> Iterator[T]:
-        """Answers each dialogue's requests, and yields what each returns, in the order that they end."""
-
-
-class _Stream(Generic[T]):
-    request: Request
-    result: T
-
-    def __init__(self, dialogue: Dialogue[T]) -> None:
-        self.dialogue = dialogue
-        self.tokens: list[int] = []
-        self.path: list[int] = []
-        self.ended = False
-        self.resume(None)
-
-    def resume(self, completion: Completion | None) -> None:
-        try:
-            self.request = self.dialogue.send(completion) if completion else next(self.dialogue)
-        except StopIteration as stop:
-            self.result, self.ended = stop.value, True
-            return
-        self.tokens += self.request.added
-        self.completion = Completion()
-        self._rng, self._uniforms = random.Random(self.request.seed), list[float]()
-
-    def uniforms(self, count: int) -> list[float]:
-        """Those of its next tokens. Each place in a reply has its own, whatever the neighbours and the guesses."""
-        done = len(self.completion.tokens)
-        self._uniforms += [1 - self._rng.random() for _ in range(done + count - len(self._uniforms))]
-        return self._uniforms[done : done + count]
 
 
 class TreeSampler:
     """Dialogues advance side by side, and one that ends makes room for the next."""
 
-    def __init__(self, policy: Policy, concurrent: int) -> None:
-        self.policy, self.concurrent = policy, concurrent
+    def __init__(self, policy: Policy, concurrent: int, retains: bool = False) -> None:
+        """One that `retains` keeps the nodes of ended dialogues while there is room, for later ones to extend."""
+        self.policy, self.concurrent, self.retains = policy, concurrent, retains
         self.computed_tokens = self.passes = 0
 
     def run(self, dialogues: Iterable[Dialogue[T]]) -> Iterator[T]:
         # The cache lives for one run, so it never outlasts the weights that filled it.
         with replaced_forwards(inference_forwards(self.policy.model, self.policy.dtype)):
-            yield from _Run(self, map(_Stream, dialogues)).results()
+            yield from _Run(self, map(Stream, dialogues)).results()
 
 
 class _Run(Generic[T]):
-    def __init__(self, sampler: TreeSampler, waiting: Iterator[_Stream[T]]) -> None:
+    def __init__(self, sampler: TreeSampler, waiting: Iterator[Stream[T]]) -> None:
         self.sampler, self.policy, self.budget = sampler, sampler.policy, sampler.policy.budget
         model, roomy = self.policy.model, self.budget.cached_tokens // 4  # growing the cache discards the graphs
         self.model = ReplayedModel(model, roomy) if self.budget.replay else CachedModel(model)
         self.tree, self.guesser, self.waiting = PrefixTree(), Guesser(), waiting
-        self.streams: list[_Stream[T]] = []  # oldest first
-        self.parked: deque[_Stream[T]] = deque()
+        self.streams: list[Stream[T]] = []  # oldest first
+        self.parked: deque[Stream[T]] = deque()
         self.growths: list[Growth] = []  # of the coming pass
         self.fresh: set[int] = set()  # their new nodes
         self.pruned_to = 0
@@ -127,7 +73,10 @@ class _Run(Generic[T]):
         """Drops the nodes that no dialogue needs. If too many are left, the youngest wait, to be computed again."""
         if not self.streams:  # the next dialogue may share the prompt of those that have ended
             return
-        if len(self.tree) < min(self.pruned_to * 9 // 8 + self.budget.pass_tokens, self.budget.cached_tokens):
+        spared = self.budget.cached_tokens // 2 if self.sampler.retains else 0
+        if len(self.tree) < min(
+            max(self.pruned_to * 9 // 8 + self.budget.pass_tokens, spared), self.budget.cached_tokens
+        ):
             return
         self.tree.keep_only(stream.path for stream in self.streams)
         while len(self.tree) > self.budget.cached_tokens * 7 // 8 and len(self.streams) > 1:
@@ -136,7 +85,7 @@ class _Run(Generic[T]):
             self.tree.keep_only(stream.path for stream in self.streams)
         self.pruned_to = len(self.tree)
 
-    def _extend(self, stream: _Stream[T]) -> None:
+    def _extend(self, stream: Stream[T]) -> None:
         """A long prompt is computed over several passes."""
         path = stream.path
         if new := self.tree.extend(path, stream.tokens, max(1, self.budget.pass_tokens - len(self.fresh))):
@@ -152,7 +101,7 @@ class _Run(Generic[T]):
         if path[-1] not in self.fresh:
             self._grow(tokens, path, 1)
 
-    def _advance(self, ready: list[_Stream[T]]) -> None:
+    def _advance(self, ready: list[Stream[T]]) -> None:
         """One pass. Each dialogue takes a token, and one more for as long as it takes the token that was guessed."""
         tips = {stream.path[-1]: stream for stream in ready}
         for stream in tips.values():
@@ -172,7 +121,7 @@ class _Run(Generic[T]):
         for stream, count in zip(ready, counts, strict=True):
             self._take(stream, list(islice(drawn, count)), guessed[stream.path[-1]], logits)
 
-    def _guess(self, tips: dict[int, _Stream[T]]) -> dict[int, list[tuple[int, int]]]:
+    def _guess(self, tips: dict[int, Stream[T]]) -> dict[int, list[tuple[int, int]]]:
         """Adds likely tokens after the tips, as (token, node): those that should save more than they waste, and the
         next best in place of padding."""
         guessed: dict[int, list[tuple[int, int]]] = {tip: [] for tip in tips}
@@ -194,24 +143,11 @@ class _Run(Generic[T]):
         return guessed
 
     def _take(
-        self, stream: _Stream[T], drawn: list[tuple[int, float, int]], guessed: list[tuple[int, int]], logits: Tensor
+        self, stream: Stream[T], drawn: list[tuple[int, float, int]], guessed: list[tuple[int, int]], logits: Tensor
     ) -> None:
-        completion, allowed = stream.completion, stream.request.allowed
         for (token, logprob, row), (guess, node) in zip(drawn, [*guessed, (-1, -1)], strict=True):
-            if allowed and not allowed([*completion.tokens, token]):
-                scores, tokens = logits[row].float().log_softmax(0).topk(min(_MOST_ALTERNATIVES, logits.shape[1]))
-                options = zip(tokens.tolist(), scores.tolist(), strict=True)
-                token, logprob = next((o for o in options if allowed([*completion.tokens, o[0]])), (token, logprob))
-                if not allowed([*completion.tokens, token]):  # nothing can save this reply, so the search stops
-                    stream.request, allowed = replace(stream.request, allowed=None), None
-            stream.tokens.append(token)
-            completion.tokens.append(token)
-            completion.logprobs.append(logprob)
-            if token == self.policy.chat.end_of_turn or len(completion.tokens) == stream.request.max_tokens:
-                completion.policy_version = self.policy.version
-                return stream.resume(completion)
-            if token != guess:
-                return None
+            if stream.take(token, logprob, logits, row, self.policy) != guess:
+                return
             stream.path.append(node)
             if node in self.fresh:  # once, however many dialogues take it
                 self.fresh.remove(node)

@@ -1,10 +1,6 @@
 """One version of the agent on one state of the data. Questions join the sampler's batch as they arrive."""
 
-import threading
-from collections.abc import Iterator
 from concurrent.futures import Future
-from queue import Empty, SimpleQueue
-from typing import Self
 
 from mlflow.entities.model_registry import ModelVersion
 
@@ -16,13 +12,14 @@ from practicum.environments.sql.schema import Schema
 from practicum.errors import PassingFault, PracticumError
 from practicum.policy.model import load_policy
 from practicum.records import Problem
+from practicum.rollout.continuous import Continuous
+from practicum.rollout.dialogues import Dialogue
 from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import Dialogue, TreeSampler
+from practicum.rollout.local import local_sampler
 from practicum.serving.data import columns_of, hold_snapshot, schema_changes
 from practicum.tracking.registry import Registry
 
 _MAX_WAITING = 1024
-Job = tuple[Problem, Future[Answer]]
 
 
 class Engine:
@@ -34,7 +31,7 @@ class Engine:
         self.environment = SqlEnvironment(folder, settings.Environment(**details["environment"]))
         self._limits = settings.Evaluate(**details["evaluate"])
         self._rollouts = Rollouts(
-            policy, self.environment, TreeSampler(policy, details["compute"]["concurrent_episodes"])
+            policy, self.environment, local_sampler(policy, details["compute"]["concurrent_episodes"])
         )
         trained = columns_of({name: Schema(**schema) for name, schema in details["schemas"].items()})
         now = columns_of({name: desk.schema for name, desk in self.environment.desks.items()})
@@ -42,58 +39,24 @@ class Engine:
             now = {name: now.get(name, "") for name in self._go_live(data)}
         changes = schema_changes(trained, now)
         self.notices = [f"The schema has changed since version {self.version} was trained: {changes}."] * bool(changes)
-        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
-        self._running: set[Future[Answer]] = set()
-        self._retired = False
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._answers = Continuous(self._rollouts.sampler)
 
     def submit(self, question: str, database: str | None) -> Future[Answer]:
-        problem, future = problem_for(question, database, self.environment), Future[Answer]()
-        if self._jobs.qsize() >= _MAX_WAITING:
+        problem = problem_for(question, database, self.environment)
+        if self._answers.waiting >= _MAX_WAITING:
             raise PassingFault(f"{_MAX_WAITING} questions are already waiting. Try again later.")
-        self._jobs.put((problem, future))
-        return future
+        return self._answers.submit(self._dialogue(problem))
 
     def close(self) -> None:
         """Answers what has been submitted, and then ends."""
-        self._jobs.put(None)
-        self._thread.join()
+        self._answers.close()
         self.environment.close()
         self._snapshot.close()
 
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Dialogue[None]:
-        """Waits only while idle, so the sampler's run never ends and keeps its cache of the prompt."""
-        while not self._retired:
-            try:
-                job = self._jobs.get(block=not self._running)
-            except Empty:
-                break
-            if job is None:
-                self._retired = True
-            elif job[1].set_running_or_notify_cancel():
-                self._running.add(job[1])
-                return self._dialogue(*job)
-        raise StopIteration
-
-    def _dialogue(self, problem: Problem, future: Future[Answer]) -> Dialogue[None]:
+    def _dialogue(self, problem: Problem) -> Dialogue[Answer]:
         answer = yield from answering(problem, self._rollouts, self.environment, self._limits)
         answer.notices = self.notices
-        self._running.remove(future)
-        future.set_result(answer)
-
-    def _work(self) -> None:
-        while not self._retired:
-            try:
-                run: Iterator[None] = self._rollouts.sampler.run(self)
-                for _ in run:
-                    pass
-            except Exception as error:  # those in the batch fail, and later questions get a fresh run
-                while self._running:
-                    self._running.pop().set_exception(error)
+        return answer
 
     def _go_live(self, data: settings.Data) -> list[str]:
         """Returns the server's columns."""

@@ -14,6 +14,7 @@ from practicum.environments.sql.sandbox import Sandbox
 from practicum.environments.sql.snapshot import take_snapshot, take_snapshots
 from practicum.environments.sql.values import ValueIndex
 from practicum.errors import PracticumError
+from practicum.project.inputs import export_example_data
 from tests.support import LIMITS, shared_data
 
 CLEAN = "code,price,sold\n007,1.5,2024-01-13\n010,,2024-02-01\n"
@@ -69,6 +70,28 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
 @pytest.mark.parametrize("content", ['a,b\n"1,234.5",1\n7,SW1\n', "a;b\n1.234,5;1\n7;SW1\n", "a;b\n1 234,5;1\n7;SW1\n"])
 def test_grouped_digits_are_numbers_and_codes_stay_text(tmp_path, content):
     assert rows_of(tmp_path, content) == [[1234.5, "1"], [7, "SW1"]]
+
+
+def test_exponents_are_numbers_and_codes_with_an_e_are_not(tmp_path):
+    rows = rows_of(tmp_path, "a,b\n1e3,12E4\n1.5E2,1E3\n2.5e-1,7E1\n0.5,2E2\n")
+    assert rows == [[1000, "12E4"], [150, "1E3"], [0.25, "7E1"], [0.5, "2E2"]]
+
+
+def test_the_example_data_loads_whole_with_its_joins(tmp_path):
+    export_example_data(tmp_path / "flights")
+    database = take_snapshot(tmp_path / "flights", tmp_path / "out")
+    assert sum(table.rows for table in database.schema().tables) == 336_776 + 26_115 + 3_322 + 1_458 + 16
+    assert {("flights", "carrier", "airlines", "carrier"), ("flights", "dest", "airports", "faa")} <= links(database)
+
+
+def test_an_empty_database_among_several_is_left_out_and_named(tmp_path, capsys):
+    for name, rows in {"full": "values (1)", "void": "select 1 where false"}.items():
+        (tmp_path / "in" / name).mkdir(parents=True)
+        with closing(sqlite3.connect(tmp_path / "in" / name / f"{name}.sqlite")) as connection:
+            connection.executescript(f"create table t (n); insert into t {rows}")
+    take_snapshots(tmp_path / "in", tmp_path / "out", Notes())
+    assert [each.name for each in (tmp_path / "out").iterdir()] == ["full"]
+    assert "void has no rows" in capsys.readouterr().err
 
 
 def test_excel_and_json_lines_read_like_the_clean_file(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from practicum.evaluation.collapse import collapse_warnings
 from practicum.evaluation.guards import CANARY, Examination, Scorecard
 from practicum.evaluation.promotion import decide
+from practicum.rollout.dialogues import Completion
 from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import Completion
 from practicum.settings import load_settings
 from tests.support import DONE, ROOT, problem, says
 

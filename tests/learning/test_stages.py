@@ -9,18 +9,14 @@ from practicum.errors import PracticumError
 from practicum.evaluation.collapse import collapse_warnings
 from practicum.learning.checkpoints import Checkpoints
 from practicum.learning.learner import Learner
-from practicum.learning.losses import likelihood
 from practicum.learning.rl import RlTrainer, informative_groups
 from practicum.learning.samples import samples_of
 from practicum.learning.sft import train_sft
-from practicum.policy.model import load_policy
 from practicum.records import Origin, Status
-from practicum.rollout.episodes import Rollouts
-from practicum.rollout.sampler import TreeSampler
-from practicum.settings import RlStage, Sft
-from tests.support import DONE, TURNS, EchoEnvironment, flat_logprobs, problem, says, teach
+from practicum.settings import Sft
+from tests.support import DONE, TURNS, flat_logprobs, problem, says, teach
+from tests.toy import LETTERS, RL, Killed, kill_at, toy, weights
 
-LETTERS = [problem(letter, question=letter) for letter in "abcd"]
 SFT = Sft(
     closing_share=1,
     long_turns=4,
@@ -33,69 +29,10 @@ SFT = Sft(
     decay_share=0.5,
     extra_steps=[],
 )
-RL = RlStage(
-    **{"after": "sft", "pool": "all", "steps": 60, "problems_per_step": 4, "group_size": 16, "updates_per_step": 2},
-    **{
-        "max_turns": 2,
-        "max_tokens": 3,
-        "temperature": 1,
-        "learning_rate": 1e-3,
-        "warmup_share": 0.1,
-        "decay_share": 0.3,
-        "extra_steps": [],
-    },
-    **{
-        "clip_low": 0.2,
-        "clip_high": 0.28,
-        "kl_weight": 0,
-        "settled_tail": 0.01,
-        "validate_every": 2,
-        "validation_problems": 100,
-    },
-)
-
-
-class Killed(Exception):
-    pass
-
-
-def kill_at(step):
-    def log(row):
-        if row["step"] == step:
-            raise Killed
-
-    return log
-
-
-def weights(policy):
-    return torch.nn.utils.parameters_to_vector(policy.model.parameters()).detach()
 
 
 def untimed(history):
-    return [{key: value for key, value in row.items() if "seconds" not in key} for row in history]
-
-
-def toy(folder, tools):
-    policy = load_policy(folder, tools, "fp32")
-    return Learner(policy, 4096), Rollouts(policy, EchoEnvironment(tools), TreeSampler(policy, 64))
-
-
-@pytest.fixture(scope="module")
-def guesser(model_folder, environment, tmp_path_factory):
-    """A model that replies with one of the four letters at random."""
-    learner, rollouts = toy(model_folder, environment.tools)
-    pairs = [(task, says(content=letter)) for task in LETTERS for letter in "abcd"]
-    samples = [s for task, reply in pairs for s in samples_of(rollouts.script(task, [reply], TURNS, Origin.REFERENCE))]
-    for _ in range(40):
-        learner.update(samples, likelihood, 3e-3)
-    learner.policy.export(folder := tmp_path_factory.mktemp("guesser"))
-    return folder
-
-
-@pytest.fixture
-def checkpoints(tmp_path):
-    with Checkpoints(tmp_path, "key", every_seconds=1e9) as opened:
-        yield opened
+    return [{key: value for key, value in row.items() if not key.endswith(("seconds", "waiting"))} for row in history]
 
 
 def test_rl_learns_a_toy_problem(guesser, environment, checkpoints):

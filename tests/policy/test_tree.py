@@ -1,44 +1,29 @@
 import copy
 import math
-import random
 
 import pytest
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from practicum.errors import PracticumError
 from practicum.learning.gradient import Gradient
 from practicum.learning.layers import compiled_layers
 from practicum.learning.losses import likelihood
 from practicum.learning.micro_batches import micro_batches
 from practicum.learning.samples import Sample
 from practicum.policy import flex
-from practicum.policy.model import use_tree_attention
+from practicum.policy.attention import use_tree_attention
 from practicum.policy.tree import Branch, Outline, PrefixTree
-from tests.support import FAMILIES, OTHER_FAMILIES, flat_logprobs, make_model, tree_logprobs
+from tests.support import FAMILIES, OTHER_FAMILIES, branching_samples, flat_logprobs, make_model, tree_logprobs
 
 SIZES = st.sampled_from([16, 60, 130])
-
-
-def branching_samples():
-    """A header longer than a block, many branches, an exact repeat, a prefix of another, and a second root."""
-    rng = random.Random(0)
-    sequences = [[rng.randrange(100) for _ in range(150)]]
-    for _ in range(14):
-        parent = rng.choice(sequences)
-        sequences.append(
-            parent[: rng.randint(140, len(parent))] + [rng.randrange(100) for _ in range(rng.randint(1, 30))]
-        )
-    sequences += [sequences[3], sequences[5][:-1], [7, 8, 9, 10]]
-    return [Sample(tokens, [*sorted(rng.sample(range(1, len(tokens)), 2)), len(tokens) - 1]) for tokens in sequences]
 
 
 def twins(family):
     config_class, options = (FAMILIES | OTHER_FAMILIES)[family]
     flat = make_model(100, config_class, **options).eval()
-    use_tree_attention(tree := copy.deepcopy(flat))
+    tree = copy.deepcopy(flat)
+    assert use_tree_attention(tree)
     return flat, tree
 
 
@@ -75,7 +60,7 @@ def test_the_gradient_is_exact_for_other_designs_of_model(family):
 
 @pytest.mark.slow
 def test_the_gpus_compiled_parts_are_exact_when_compiled_for_the_cpu(monkeypatch):
-    monkeypatch.setattr("practicum.learning.gradient.training_layers", lambda model, dtype: compiled_layers(model))
+    monkeypatch.setattr("practicum.learning.gradient.training_layers", lambda model, *_: compiled_layers(model))
     (flat, tree), samples = twins("sliding window"), branching_samples()
     assert_exact(flat, tree, samples, 200)
     monkeypatch.setattr("practicum.policy.attention.Blocks", flex.Flex)
@@ -167,9 +152,3 @@ def test_the_gpus_tiles_agree_with_its_mask_and_skip_other_branches(start, windo
             assert tile.all() if column in every else column in some or not tile.any()
         visited += len(some) + len(every)
     assert visited < 0.5 * seen.numel() / flex.TILE**2
-
-
-def test_a_model_with_recurrent_layers_is_refused():
-    model = make_model(100, transformers.Lfm2Config, layer_types=["conv", "full_attention"]).eval()
-    with pytest.raises(PracticumError, match="prefix tree"):
-        use_tree_attention(model)

@@ -8,8 +8,9 @@ import torch
 from practicum.learning.samples import Sample
 from practicum.policy.cached import KeyValueCache
 from practicum.policy.model import load_policy, use_tree_attention
+from practicum.rollout.dialogues import Request
 from practicum.rollout.draws import draw
-from practicum.rollout.sampler import Request, TreeSampler
+from practicum.rollout.sampler import TreeSampler
 from practicum.settings import Limits
 from tests.support import FAMILIES, OTHER_FAMILIES, flat_logprobs, make_model, problem, tree_logprobs
 

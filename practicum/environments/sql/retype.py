@@ -18,10 +18,9 @@ _NAMED_DATES = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%
 
 
 def _number(decimal: str, grouping: str) -> tuple[str, str]:
-    """No leading zero, plus sign or twentieth digit: those make a code."""
-    digits = (
-        rf"((0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{decimal}]\d+)?|[{decimal}]\d+)([eE][-+]\d+)?"
-    )
+    """No leading zero, plus sign or twentieth digit: those make a code, as does the E of 12E4."""
+    plain = rf"(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{decimal}]\d+)?|[{decimal}]\d+"
+    digits = rf"(({plain})([eE][-+]\d+)?|\de\d\d?|\d[{decimal}]\d+[eE]\d\d?)"
     amount = f"({_UNIT}[{_SPACES}]?)?[-\u2212]?{digits}([{_SPACES}]?{_UNIT})?"
     bare = f"regexp_replace(@, {literal(f'[{grouping}{_SPACES})]|{_UNIT}')}, '', 'g')"
     return rf"[-\x{{2212}}]?{amount}|\({amount}\)", f"translate({bare}, ',(\u2212', '.--')"

@@ -18,7 +18,8 @@ from practicum.environments.base import EnvironmentFault
 from practicum.environments.sql.schema import Database
 
 _MAX_QUERY_CHARACTERS = 100_000
-_POLL_SECONDS = 0.02
+_POLL_SECONDS, _PATIENCE_SECONDS = 0.02, 0.1
+_MOST_PROCESSES = 8
 _MEMORY_ERROR = "the query needs too much memory"
 
 
@@ -37,21 +38,50 @@ class Result:
 
 
 class QueryProcess:
-    """One child process, for any number of databases."""
+    """Child processes for any number of databases: one, and more only while slow queries hold those that there are."""
 
+    def __init__(self, limits: settings.Environment) -> None:
+        self._limits, self._free = limits, threading.Condition()
+        self._workers = [_Worker(limits)]
+        self._idle = list(self._workers)
+        self._last_taken = 0.0
+        self._cached = lru_cache(maxsize=4096)(self._run)  # the rollouts of a group repeat each other
+
+    def run(self, *request: object) -> Result:
+        try:
+            return self._cached(request)
+        except EnvironmentFault:  # a process that was killed from outside must not change an episode
+            return self._cached(request)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def _run(self, request: tuple) -> Result:
+        with self._free:
+            while not self._free.wait_for(lambda: self._idle, _PATIENCE_SECONDS):
+                stuck = time.monotonic() - self._last_taken > _PATIENCE_SECONDS
+                if stuck and len(self._workers) < _MOST_PROCESSES and all(each.ready for each in self._workers):
+                    self._workers.append(_Worker(self._limits))
+                    self._idle.append(self._workers[-1])
+            worker, self._last_taken = self._idle.pop(), time.monotonic()
+        try:
+            return worker.run(request)
+        finally:
+            with self._free:
+                self._idle.append(worker)
+                self._free.notify()
+
+
+class _Worker:
     def __init__(self, limits: settings.Environment) -> None:
         self._limits = limits
         self._process: psutil.Popen | None = None
         self._idle_bytes = 0
-        self._lock = threading.Lock()
-        self._cached = lru_cache(maxsize=4096)(self._run)  # the rollouts of a group repeat each other
 
-    def run(self, *request: object) -> Result:
-        with self._lock:
-            try:
-                return self._cached(request)
-            except EnvironmentFault:  # a process that was killed from outside must not change an episode
-                return self._cached(request)
+    @property
+    def ready(self) -> bool:
+        return self._idle_bytes > 0
 
     def close(self) -> None:
         if self._process:
@@ -59,7 +89,7 @@ class QueryProcess:
                 self._process.kill()
             self._process = None
 
-    def _run(self, request: tuple) -> Result:
+    def run(self, request: tuple) -> Result:
         try:
             process = self._process or self._start()
             process.stdin.write(json.dumps(request).encode() + b"\n")

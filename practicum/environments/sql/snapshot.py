@@ -13,7 +13,12 @@ from practicum.environments.sql.schema import Column, Database, Dialect, Kind, S
 from practicum.environments.sql.sources import copy_source, source_kind, sources_in
 from practicum.environments.sql.values import write_values
 from practicum.errors import PracticumError
-from practicum.files import replacing
+from practicum.files import remove, replacing
+from practicum.progress import say
+
+
+class _NoRows(PracticumError):
+    pass
 
 
 def take_snapshots(source: Path, folder: Path, notes: Notes, perturbed: bool = True) -> None:
@@ -25,7 +30,13 @@ def take_snapshots(source: Path, folder: Path, notes: Notes, perturbed: bool = T
         raise PracticumError(f"{source} holds several databases. Put each one's notes under `databases:` and its name.")
     with replacing(folder) as draft:
         for name, path in sources.items():
-            take_snapshot(path, draft / name, notes.databases.get(name, Notes()) if name else notes, perturbed)
+            try:
+                take_snapshot(path, draft / name, notes.databases.get(name, Notes()) if name else notes, perturbed)
+            except _NoRows:
+                remove(draft / name)
+                if not name or (name == [*sources][-1] and not any(draft.iterdir())):
+                    raise
+                say(f"The database {name} has no rows, so it is left out.")
 
 
 def take_snapshot(source: Path, folder: Path, notes: Notes | None = None, perturbed: bool = True) -> Database:
@@ -38,7 +49,7 @@ def take_snapshot(source: Path, folder: Path, notes: Notes | None = None, pertur
         with closing(connect(dialect, database.original, read_only=True)) as connection:
             tables = tuple(_describe(connection, dialect, *entry) for entry in sorted(declared.primary_keys.items()))
             if not any(table.rows for table in tables):
-                raise PracticumError(f"{source} has no table with any rows. Set data.path to data that has some.")
+                raise _NoRows(f"{source} has no table with any rows. Set data.path to data that has some.")
             schema = Schema(dialect=dialect, tables=tables, joins=find_joins(connection, tables, declared.joins))
             schema = notes.applied(schema, connection)
             write_values(connection, database, schema)
