@@ -163,10 +163,9 @@ def test_a_server_that_the_user_runs_gets_each_models_weights_and_the_key(
     learner.policy.publish(tmp_path / "start")
     large_update(learner)
     learner.policy.export(tmp_path / "trained")
-    command = f"-m {SERVER} --model {tmp_path}/start --host 127.0.0.1 --port {port} --dtype float32 --max-model-len 1024 --enforce-eager"
-    command += (
-        " --kv-cache-memory-bytes 100000000 --gpu-memory-utilization 0.1 --enable-lora --no-enable-chunked-prefill"
-    )
+    command = f"-m {SERVER} --model {tmp_path}/start --host 127.0.0.1 --port {port} --dtype float32 --enforce-eager"
+    command += " --kv-cache-memory-bytes 100000000 --gpu-memory-utilization 0.1 --max-model-len 1024"
+    command += " --enable-lora --no-enable-chunked-prefill"
     command += " --logprobs-mode processed_logprobs --max-logprobs 200"
     monkeypatch.setenv("VLLM_API_KEY", "a-test-key")
     variables = {"VLLM_SERVER_DEV_MODE": "1", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_HOST_IP": "127.0.0.1"}
