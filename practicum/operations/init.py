@@ -36,7 +36,7 @@ _NOTES = """# Notes on the data. Each section is optional; the examples show the
 """
 _PROBLEMS_PER_COLUMN, _FEWEST_PROBLEMS, _MOST_PROBLEMS = 30, 1500, 4800
 _KINDS = {"real": "number"}
-# Measured with the default model: the arithmetic of an episode, as if at the speed of one large matrix product.
+# Rough, for the default model in fp32: the work of an episode, as if at the speed of one large matrix product.
 _TRAINING_GFLOP, _SAMPLING_GFLOP, _STAGE_SECONDS = 62, 45, 14
 
 

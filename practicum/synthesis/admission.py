@@ -1,11 +1,12 @@
 """Decides which later problems may join the training split: flywheel variants, a teacher's, and the user's own."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
 from practicum.environments.sql.environment import SqlEnvironment
+from practicum.environments.sql.grading import is_right
 from practicum.environments.sql.shorthand import shortened
 from practicum.records import ARRIVED, Problem, normal_text
 
@@ -23,8 +24,16 @@ def admit(newcomers: Sequence[Problem], known: Sequence[Problem], environment: S
     taken = {mark for problem in known for mark in _marks(problem)}
 
     @cache
-    def held_out_answers() -> set[tuple]:
-        return {_answers(p, environment) for p in held_out if p.reference.get("check", "copies") == "copies"}
+    def held_out_by_answers() -> dict[tuple, list[Problem]]:
+        found = defaultdict(list)
+        for problem in held_out:
+            found[_answers(problem, environment)].append(problem)
+        return found
+
+    def restates(problem: Problem, other: Problem) -> bool:
+        """Of two with the same answers. Where those are as plain as a count of one, their parts must agree too."""
+        telling = other.reference.get("check", "copies") == "copies"
+        return telling or is_right(problem.reference["sql"], other.reference, environment.desk(other))
 
     def reason_against(problem: Problem) -> str | None:
         if problem.split != "train" or not barred.isdisjoint((*_marks(problem), problem.parent)):
@@ -38,7 +47,8 @@ def admit(newcomers: Sequence[Problem], known: Sequence[Problem], environment: S
         if not (answers := _answers(problem, environment)):
             return "no_answer"
         # A person's query has no canonical form. One that answers as a held-out query does is taken to be that query.
-        return "held_out" if problem.category == ARRIVED and answers in held_out_answers() else None
+        alike = held_out_by_answers().get(answers, []) if problem.category == ARRIVED else []
+        return "held_out" if any(restates(problem, other) for other in alike) else None
 
     refused = {}
     for problem in newcomers:

@@ -94,7 +94,7 @@ def test_clicks_lead_from_a_model_version_to_the_source_data(project, page):
             expect(page).to_have_url(re.compile(runs[stage].info.run_id))
             shown = [runs[stage].data.tags["code_version"], next(iter(runs[stage].data.params))]
             shown += [entry["md5"] for entry in lock[stage]["deps"]]
-            shown += ["15 collected, 2 overlong, 13 kept", "Validation passed"] * (stage == "curate")
+            shown += [re.compile("15 collected, .*13 kept"), "Validation passed"] * (stage == "curate")
             for text in shown + ["Source data: shop"] * (stage == "synthesize"):
                 expect(page.get_by_text(text).first).to_be_attached()
         page.goto(

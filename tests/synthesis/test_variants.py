@@ -48,3 +48,13 @@ def test_nothing_descends_from_a_held_out_problem(known, database, environment):
     ]
     refused = dict.fromkeys(["worded", "respelt", "child", "grandchild"], "held_out")
     assert admit(newcomers, known, environment) == refused | {"twice": "duplicate", "broken": "no_answer"}
+
+
+def test_a_held_out_query_in_other_words_is_refused_however_plain_its_answer(known, environment):
+    held_out = [each for each in known if each.split != "train" and each.reference["sql"]]
+    assert any(each.reference["check"] == "parts" for each in held_out)
+    newcomers = [
+        problem(f"select * from ({each.reference['sql']})", question=f"Wording {at}?", category=ARRIVED)
+        for at, each in enumerate(held_out)
+    ]
+    assert len(admit(newcomers, known, environment)) == len(newcomers)
