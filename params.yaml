@@ -63,7 +63,7 @@ synthesize:
   only: []
 
 collect:
-  references: 416
+  references: 832
   recovery_share: 0.1
   attempts: 16
   temperature: 0.7
@@ -94,14 +94,14 @@ rl:
   broad:
     after: sft
     pool: all
-    steps: 24
+    steps: 16
     problems_per_step: 16
     group_size: 8
     updates_per_step: 2
     max_turns: 1
     max_tokens: 96
     temperature: 1.2
-    learning_rate: 4.0e-5
+    learning_rate: 3.0e-5
     warmup_share: 0.1
     decay_share: 0.6
     extra_steps: []
@@ -111,7 +111,7 @@ rl:
     settled_tail: 0.05
     lag: 0
     max_weight: null
-    validate_every: 12
+    validate_every: 8
     validation_problems: 52
   hard:
     after: broad

@@ -82,7 +82,9 @@ def page():
 @pytest.mark.slow
 def test_clicks_lead_from_a_model_version_to_the_source_data(project, page):
     runs, lock = project.runs(), project.yaml("dvc.lock")["stages"]
-    outside = page.outside
+    outside, collect = page.outside, runs["collect"].info
+    traces = project.mlflow().search_traces(locations=[collect.experiment_id], run_id=collect.run_id)
+    with_a_query = next(trace.info.trace_id for trace in traces if trace.search_spans(name="sql"))
     with user_interfaces(project) as (address, _):
         page.goto(f"{address}/#/models/sql-agent/versions/1")
         expect(page.get_by_text("@ champion")).to_be_visible()
@@ -97,10 +99,8 @@ def test_clicks_lead_from_a_model_version_to_the_source_data(project, page):
             shown += [re.compile("15 collected, .*13 kept"), "Validation passed"] * (stage == "curate")
             for text in shown + ["Source data: shop"] * (stage == "synthesize"):
                 expect(page.get_by_text(text).first).to_be_attached()
-        page.goto(
-            f"{address}/#/experiments/{runs['collect'].info.experiment_id}/runs/{runs['collect'].info.run_id}/traces"
-        )
-        page.get_by_text(re.compile("^tr-")).first.click()
+        page.goto(f"{address}/#/experiments/{collect.experiment_id}/runs/{collect.run_id}/traces")
+        page.get_by_text(re.compile(f"^{with_a_query[:9]}")).first.click()
         expect(page.get_by_text("sql", exact=True).first).to_be_visible()
         expect(page.get_by_text("correct").first).to_be_visible()
     assert outside == []
