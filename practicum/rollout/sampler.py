@@ -24,7 +24,7 @@ class TreeSampler:
     """Dialogues advance side by side, and one that ends makes room for the next."""
 
     def __init__(self, policy: Policy, concurrent: int, retains: bool = False) -> None:
-        """One that `retains` keeps the nodes of ended dialogues while there is room, for later ones to extend."""
+        """One that `retains` keeps the nodes of the dialogues that ended last, for later ones to extend."""
         self.policy, self.concurrent, self.retains = policy, concurrent, retains
         self.computed_tokens = self.passes = 0
 
@@ -42,6 +42,7 @@ class _Run(Generic[T]):
         self.tree, self.guesser, self.waiting = PrefixTree(), Guesser(), waiting
         self.streams: list[Stream[T]] = []  # oldest first
         self.parked: deque[Stream[T]] = deque()
+        self.recent: deque[list[int]] = deque(maxlen=2 * sampler.concurrent * sampler.retains)  # ended ones' paths
         self.growths: list[Growth] = []  # of the coming pass
         self.fresh: set[int] = set()  # their new nodes
         self.pruned_to = 0
@@ -62,6 +63,7 @@ class _Run(Generic[T]):
                 return
             self._advance([stream for stream in self.streams if len(stream.path) == len(stream.tokens)])
             ended = [stream.result for stream in self.streams if stream.ended]
+            self.recent.extend(stream.path for stream in self.streams if stream.ended)
             self.streams = [stream for stream in self.streams if not stream.ended]
             yield from ended
 
@@ -73,12 +75,11 @@ class _Run(Generic[T]):
         """Drops the nodes that no dialogue needs. If too many are left, the youngest wait, to be computed again."""
         if not self.streams:  # the next dialogue may share the prompt of those that have ended
             return
-        spared = self.budget.cached_tokens // 2 if self.sampler.retains else 0
-        if len(self.tree) < min(
-            max(self.pruned_to * 9 // 8 + self.budget.pass_tokens, spared), self.budget.cached_tokens
-        ):
+        if len(self.tree) < min(self.pruned_to * 9 // 8 + self.budget.pass_tokens, self.budget.cached_tokens):
             return
-        self.tree.keep_only(stream.path for stream in self.streams)
+        if len(self.tree) > self.budget.cached_tokens // 3:
+            self.recent.clear()
+        self.tree.keep_only([*self.recent, *(stream.path for stream in self.streams)])
         while len(self.tree) > self.budget.cached_tokens * 7 // 8 and len(self.streams) > 1:
             self.parked.appendleft(youngest := self.streams.pop())
             youngest.path = []

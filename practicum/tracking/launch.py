@@ -1,5 +1,6 @@
 """Runs a flow from the command line: on its own, or as a subflow of the flow that called DVC."""
 
+import contextvars
 import gc
 import logging
 import os
@@ -117,11 +118,12 @@ def _create_run(flow: Flow[..., Any], parameters: dict[str, Any], tag: str) -> A
 @contextmanager
 def logging_to_prefect() -> Iterator[None]:
     """What the library says also goes to the current flow run's log."""
-    run_logger = get_run_logger()
+    run_logger, context = get_run_logger(), contextvars.copy_context()
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            run_logger.info("%s", record.msg)
+            # Another thread lacks the server's address, and Prefect would start a server of its own for it.
+            context.copy().run(run_logger.info, "%s", record.msg)
 
     log.addHandler(handler := Forward())
     try:

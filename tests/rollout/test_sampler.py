@@ -1,4 +1,5 @@
 import copy
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
 
@@ -8,6 +9,7 @@ import torch
 from practicum.learning.samples import Sample
 from practicum.policy.cached import KeyValueCache
 from practicum.policy.model import load_policy, use_tree_attention
+from practicum.rollout.continuous import Continuous
 from practicum.rollout.dialogues import Request
 from practicum.rollout.draws import draw
 from practicum.rollout.sampler import TreeSampler
@@ -160,3 +162,19 @@ def test_a_draw_is_the_inverse_of_the_cumulative_distribution():
         below, chance = expected[:token].exp().sum(), expected[token].exp()
         assert logprob == pytest.approx(expected[token].item(), abs=1e-5) and chance > 0
         assert below - 1e-6 < uniform < below + chance + 1e-6 if heat else token == expected.argmax()
+
+
+def test_a_sampler_that_retains_computes_an_ended_dialogue_once_and_forgets_old_ones(policy):
+    def computed(between):
+        def turn(tokens):
+            return (yield Request(tokens, 2, 0, 0))
+
+        sampler, first = TreeSampler(policy, 4, retains=True), [5 + at % 90 for at in range(400)]
+        with closing(Continuous(sampler)) as running:
+            for tokens in (first, *([100 + number] * 400 for number in range(between))):
+                running.submit(turn(tokens)).result()
+            before = sampler.computed_tokens
+            running.submit(turn([*first, 7, 8])).result()
+        return sampler.computed_tokens - before
+
+    assert computed(between=4) < 20 and computed(between=16) > 400

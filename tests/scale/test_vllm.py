@@ -220,3 +220,4 @@ def test_the_graph_runs_on_vllm_with_ranks_an_adapter_and_a_lag_and_leaves_no_se
     assert (project.folder / "models/broad/adapter/adapter_model.safetensors").exists()
     wait_until(lambda: not project.processes(), 20)
     assert not list((project.folder / ".practicum/scratch").iterdir())
+    assert not (project.folder / ".practicum/client/prefect.db").exists()  # a thread's message starts no second server
