@@ -37,7 +37,7 @@ def test_init_shows_what_it_found_and_leaves_a_committed_project(made, shop):
         (["--data", "bad.csv"], "line 3 has 1 cells"),
         (["--data", "good.csv", "--questions", "good.csv"], "no usable question"),
         (["--data", "good.csv", "--notes", "notes.yaml"], "exlude is not a setting"),
-        (["--data", "good.csv", "--recipe", "other"], "demonstrations, reinforcement"),
+        (["--data", "good.csv", "--recipe", "other"], "one of: demonstrations, qwen3-1gpu"),
     ],
 )
 def test_bad_input_leaves_no_folder(tmp_path, monkeypatch, options, message):
