@@ -35,10 +35,6 @@ def rates(dtype: torch.dtype) -> dict[str, float]:
     return {"matrix_gflops": matrix_rate(dtype) / 1e9, "bandwidth_gb": bandwidth() / 1e9}
 
 
-def distinct_tokens(samples: Sequence[Sample]) -> int:
-    return len(MicroBatch(samples).outline.tokens)
-
-
 def forward_operations(model: Any, samples: Sequence[Sample]) -> float:
     """Each distinct token once, attending to its own path; the output head only where a token is predicted."""
     outline, config, head = MicroBatch(samples).outline, model.config, model.get_output_embeddings().weight.numel()

@@ -22,6 +22,7 @@ from practicum.errors import PracticumError
 from practicum.learning.gradient import Gradient
 from practicum.learning.losses import likelihood
 from practicum.learning.samples import Sample
+from practicum.learning.shares import distinct_tokens
 from practicum.policy.attention import use_tree_attention
 from practicum.policy.hardware import best_device, budget_for, compute_dtype
 from practicum.policy.model import Policy
@@ -104,7 +105,7 @@ def update(policy: Policy, samples: list[Sample], repeats: int, peak: float) -> 
     return {
         "seconds": seconds,
         "tokens_a_second": sum(len(sample.tokens) for sample in samples) / seconds,
-        "distinct_tokens": floor.distinct_tokens(samples),
+        "distinct_tokens": distinct_tokens(samples),
         "share_of_peak": 3 * floor.forward_operations(policy.model, samples) / seconds / peak,
     }
 

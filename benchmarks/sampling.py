@@ -12,6 +12,7 @@ from benchmarks.harness import ReusePeer, compare, medians, timed
 from benchmarks.peer_samplers import GenerateSampler, ServerSampler, vllm_server
 from benchmarks.tables import Measurement
 from practicum.learning.samples import samples_of
+from practicum.learning.shares import distinct_tokens
 from practicum.policy.chat import Chat
 from practicum.policy.hardware import best_device, budget_for, compute_dtype, keep_freed_memory
 from practicum.policy.model import Policy, load_speaker
@@ -39,7 +40,7 @@ def ours(settings: Settings, count: int, repeats: int) -> Measurement:
     runs = [evaluate(settings, agent, count) for _ in range(repeats)]
     samples = [sample for episode in runs[0][1] for sample in samples_of(episode)]
     least = floor.sampling_floor(agent.policy.model, agent.policy.dtype, samples)
-    work = {"distinct_tokens": floor.distinct_tokens(samples), "floor_seconds": least}
+    work = {"distinct_tokens": distinct_tokens(samples), "floor_seconds": least}
     return medians(measured for measured, _ in runs) | work | floor.rates(agent.policy.dtype)
 
 

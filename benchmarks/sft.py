@@ -17,6 +17,7 @@ from practicum.learning.learner import Learner
 from practicum.learning.losses import likelihood
 from practicum.learning.samples import Sample
 from practicum.learning.sft import trained_samples
+from practicum.learning.shares import distinct_tokens
 from practicum.policy.model import load_policy
 from practicum.policy.source import locate
 from practicum.project import layout
@@ -38,7 +39,7 @@ def ours(settings: Settings, folder: Path, tools: list[Tool], samples: list[Samp
             "seconds": floor.now() - started,
             **_losses(rows),
             "tokens": sum(len(sample.tokens) for sample in samples),
-            "distinct_tokens": sum(map(floor.distinct_tokens, batches)),
+            "distinct_tokens": sum(map(distinct_tokens, batches)),
             "floor_seconds": sum(floor.update_floor(policy.model, policy.dtype, batch) for batch in batches),
         } | floor.rates(policy.dtype)
 

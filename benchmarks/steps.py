@@ -15,6 +15,7 @@ from practicum.hashing import seed_of
 from practicum.learning.learner import Learner
 from practicum.learning.losses import ClippedPolicyGradient
 from practicum.learning.rl import informative_groups
+from practicum.learning.shares import distinct_tokens
 from practicum.policy.hardware import best_device, compute_dtype, keep_freed_memory
 from practicum.records import Call, Episode, Origin
 from practicum.rollout.dialogues import Dialogue, Request, Sampler
@@ -37,7 +38,7 @@ def our_step(learner: Learner, play: Callable[[], Sequence[Episode]]) -> dict[st
         "reward": fmean(episode.reward for episode in episodes),
         "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
         "prompt_tokens": sum(len(episode.calls[0].added) for episode in episodes),
-        "distinct_tokens": floor.distinct_tokens(samples),
+        "distinct_tokens": distinct_tokens(samples),
         "floor_seconds": floor.sampling_floor(model, dtype, samples) + floor.update_floor(model, dtype, samples),
     } | floor.rates(dtype)
 

@@ -30,7 +30,7 @@ class Down(Exception):
 class Server:
     def __init__(self, name: str, seconds: float, socket: Path | None = None) -> None:
         """`name` is its address, unless it listens on a Unix socket."""
-        self.name, self._base_model, self._model = name, "", ""
+        self.name, self._model = name, ""
         # vLLM closes a connection that has been idle for 5 s.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2)
         self._client = httpx.Client(
@@ -48,7 +48,7 @@ class Server:
 
     def greet(self, prompt: Sequence[int]) -> None:
         """Learns its model's name, and refuses a server whose log-probabilities leave out the temperature."""
-        self._model = self._base_model = self._call("GET", "/v1/models").json()["data"][0]["id"]
+        self._model = self._call("GET", "/v1/models").json()["data"][0]["id"]
         cool, warm = ([value for _, value in self._alternatives(prompt, heat)] for heat in (1, 2))
         if warm[0] - warm[-1] > 0.75 * (cool[0] - cool[-1]):
             raise PracticumError(f"Start the vLLM server {self.name} with --logprobs-mode processed_logprobs.")
