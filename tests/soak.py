@@ -55,8 +55,8 @@ def kill_once(project, order, target, wait, victim):
         wait()
     while not stages.empty():
         stage = stages.get()
-    if dvc.poll() is not None:
-        assert dvc.returncode == 0, "".join(dvc.lines)
+    if not stage or dvc.poll() is not None:
+        assert dvc.wait() == 0, "".join(dvc.lines)
         return None
     with suppress(psutil.NoSuchProcess):
         running = [child for child in dvc.children(recursive=True) if child.cmdline()[1:2] == ["-m"]]

@@ -9,7 +9,8 @@ import psutil
 
 from practicum.errors import PracticumError
 from practicum.project.layout import local_tracking_uri, state_folder
-from practicum.tracking.prefect_server import server_environment
+from practicum.tracking.prefect_server import create_database, server_environment
+from practicum.tracking.store import create_local_store
 
 
 def serve(mlflow_port: int, prefect_port: int) -> None:
@@ -20,6 +21,8 @@ def serve(mlflow_port: int, prefect_port: int) -> None:
     }
     if len(commands) < 2:
         raise PracticumError("--mlflow-port and --prefect-port must differ.")
+    create_local_store()
+    create_database()
     environment = server_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment |= {"PREFECT_API_URL": f"http://127.0.0.1:{prefect_port}/api"}  # where its UI and links point
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -10,9 +10,11 @@ import threading
 import time
 from pathlib import Path
 
+import anyio
 import psutil
 
 from practicum.project.layout import state_folder
+from practicum.tracking.first_use import create_whole
 from practicum.tracking.owner import alive, run_owner
 
 _SHUTDOWN_SECONDS = 10
@@ -48,6 +50,18 @@ def local_server_url() -> str:
     return url
 
 
+def create_database() -> None:
+    def migrate(draft: Path) -> None:
+        from prefect.server.database.alembic_commands import alembic_upgrade
+        from prefect.server.database.configurations import AioSqliteConfiguration
+        from prefect.server.database.dependencies import temporary_database_config
+
+        with temporary_database_config(AioSqliteConfiguration(f"sqlite+aiosqlite:///{draft}")):
+            anyio.run(anyio.to_thread.run_sync, alembic_upgrade)  # it expects to be in a worker thread
+
+    create_whole(Path(server_environment()["PREFECT_HOME"], "prefect.db"), migrate)
+
+
 def _serve(descriptor: int, owner: int, note: Path) -> None:
     import uvicorn
 
@@ -70,6 +84,7 @@ def _serve(descriptor: int, owner: int, note: Path) -> None:
         os._exit(1)
 
     threading.Thread(target=stop_with_owner, daemon=True).start()
+    create_database()
     server.run([socket.socket(fileno=descriptor)])
     os._exit(0)  # its database threads would keep the interpreter alive
 

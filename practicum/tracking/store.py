@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import mlflow
@@ -16,6 +17,7 @@ from sqlalchemy.exc import OperationalError
 from practicum.errors import PassingFault, PracticumError, naming_full_disk, without_passwords
 from practicum.hashing import digest
 from practicum.project import layout
+from practicum.tracking.first_use import create_whole
 
 T = TypeVar("T")
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
@@ -49,6 +51,11 @@ def every_page(search: Callable[..., PagedList[T]], *arguments: Any, **options: 
             return
 
 
+def create_local_store() -> None:
+    file = Path(layout.local_tracking_uri().removeprefix("sqlite:///"))
+    create_whole(file, lambda draft: mlflow.MlflowClient(f"sqlite:///{draft}"))
+
+
 class Store:
     def __init__(self) -> None:
         logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # its log and its links would show any password
@@ -60,6 +67,8 @@ class Store:
         self.uri = self._remote or layout.local_tracking_uri()
         self.identity = digest(without_passwords(self._remote or "local"))
         with tracking_errors():
+            if not self._remote:
+                create_local_store()
             self.client = mlflow.MlflowClient(self.uri)
 
     @cached_property
