@@ -10,13 +10,13 @@ stages:
   synthesize:
     cmd: python -m flows.synthesize
     deps: [data/code/synthesize, "${data.path}", data/rounds]
-    params: [seed, environment, teacher, synthesize, flywheel.round]
-    outs: [data/database, data/problems, reports/data_docs/problems, reports/runs/synthesize.json]
+    params: [seed, environments, teacher, synthesize, flywheel.round]
+    outs: [data/environments, data/problems, reports/data_docs/problems, reports/runs/synthesize.json]
 
   collect:
     cmd: python -m flows.collect
-    deps: [data/code/collect, data/database, data/problems, data/rounds, models/base]
-    params: [seed, compute, sampler, environment, teacher, collect, flywheel.round]
+    deps: [data/code/collect, data/environments, data/problems, data/rounds, models/base]
+    params: [seed, compute, sampler, environments, teacher, collect, flywheel.round]
     outs: [data/collected, reports/runs/collect.json]
 
   curate:
@@ -35,28 +35,28 @@ stages:
     foreach: ${rl}
     do:
       cmd: python -m flows.rl ${key}
-      deps: [data/code/rl, data/database, data/problems, "models/${item.after}"]
-      params: [seed, compute, sampler, learner, environment, "rl.${key}"]
+      deps: [data/code/rl, data/environments, data/problems, "models/${item.after}"]
+      params: [seed, compute, sampler, learner, environments, "rl.${key}"]
       outs: ["models/${key}", "reports/training/${key}.json", "reports/runs/rl_${key}.json"]
 
   evaluate_base:
     cmd: python -m flows.evaluate base
-    deps: [data/code/evaluate, data/database, data/problems, models/base]
-    params: [seed, compute, sampler, environment, evaluate]
+    deps: [data/code/evaluate, data/environments, data/problems, models/base]
+    params: [seed, compute, sampler, environments, evaluate]
     outs: [reports/evaluation/base, reports/runs/evaluate_base.json]
 
   evaluate_sft:
     cmd: python -m flows.evaluate sft
-    deps: [data/code/evaluate, data/database, data/problems, models/sft]
-    params: [seed, compute, sampler, environment, evaluate]
+    deps: [data/code/evaluate, data/environments, data/problems, models/sft]
+    params: [seed, compute, sampler, environments, evaluate]
     outs: [reports/evaluation/sft, reports/runs/evaluate_sft.json]
 
   evaluate:
     foreach: ${rl}
     do:
       cmd: python -m flows.evaluate ${key}
-      deps: [data/code/evaluate, data/database, data/problems, "models/${key}"]
-      params: [seed, compute, sampler, environment, evaluate]
+      deps: [data/code/evaluate, data/environments, data/problems, "models/${key}"]
+      params: [seed, compute, sampler, environments, evaluate]
       outs: ["reports/evaluation/${key}", "reports/runs/evaluate_${key}.json"]
 
   report:
@@ -68,8 +68,8 @@ stages:
   promote:
     cmd: python -m flows.promote
     always_changed: true  # its result is in the model registry, which DVC cannot see
-    deps: [data/code/promote, data/database, data/problems, models/base, models/final]
-    params: [seed, compute, sampler, environment, evaluate, promote]
+    deps: [data/code/promote, data/environments, data/problems, models/base, models/final]
+    params: [seed, compute, sampler, environments, evaluate, promote]
 
 metrics:
   - reports/metrics.json

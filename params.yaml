@@ -44,14 +44,19 @@ vllm:
   request_seconds: 600
   tolerance: 0.15
 
-environment:
-  query_seconds: 5
-  query_memory_mb: 1024
-  max_rows: 1000
-  preview_rows: 2
-  schema_characters: 4000
-  joins: implied
-  names: held
+# By name. docs/environments.md has the kinds and their keys.
+environments:
+  sql:
+    kind: sql
+    query_seconds: 5
+    query_memory_mb: 1024
+    max_rows: 1000
+    preview_rows: 2
+    schema_characters: 4000
+    joins: implied
+    names: held
+    novel_share: 0.125
+    only: []
 
 teacher: null
 
@@ -59,8 +64,6 @@ synthesize:
   train: 2200
   validation: 130
   test: 312
-  novel_share: 0.125
-  only: []
 
 collect:
   references: 832
@@ -142,6 +145,7 @@ evaluate:
   pass_at_k_problems: 26
   pass_at_k_samples: 4
   temperature: 0.8
+  suites: {}
 
 promote:
   name: sql-agent

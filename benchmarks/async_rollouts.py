@@ -16,10 +16,11 @@ from benchmarks import run
 from benchmarks.flagship import POLICY, ensure_policy
 from benchmarks.harness import ReusePeer, compare
 from benchmarks.tables import Measurement
-from practicum.environments.base import Environment, Session, ToolResult
+from practicum.environments.base import Environment, Session, Step
 from practicum.policy.model import load_policy
 from practicum.project import layout
-from practicum.records import Problem, Tool, balanced_order
+from practicum.project.agents import open_environment
+from practicum.records import Call, Problem, Tool, balanced_order
 from practicum.rollout.dialogues import Completion, Dialogue, Request, Sampler, T
 from practicum.rollout.episodes import Rollouts
 from practicum.rollout.independent import Independent
@@ -27,11 +28,10 @@ from practicum.rollout.local import local_sampler
 from practicum.rollout.replica import Replica
 from practicum.settings import Settings, load_settings
 from practicum.storage import read_problems
-from tasks.agent import open_environment
 
 
 @dataclass
-class Delayed:
+class Delayed(Environment):
     """Each tool call takes a log-normal time longer, which is the same on both sides."""
 
     inner: Environment
@@ -44,15 +44,16 @@ class Delayed:
         self.delays: list[float] = []
 
     def start(self, problem: Problem) -> Session:
-        session: Any = self.inner.start(problem)
-        call, rng = session.call, random.Random(problem.id)
+        session: Any = self.inner.open(problem)
+        respond, rng = session.respond, random.Random(problem.id)
 
-        def late(name: str, arguments: dict[str, Any]) -> ToolResult:
-            self.delays.append(delay := min(self.most, rng.lognormvariate(math.log(self.median), self.sigma)))
-            time.sleep(delay)
-            return call(name, arguments)
+        def late(call: Call) -> Step:
+            for _ in call.message.get("tool_calls", []):
+                self.delays.append(delay := min(self.most, rng.lognormvariate(math.log(self.median), self.sigma)))
+                time.sleep(delay)
+            return respond(call)
 
-        session.call = late
+        session.respond = late
         return session
 
 

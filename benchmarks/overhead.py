@@ -79,7 +79,7 @@ def bare(full: bool) -> Measurement:
         with timed(measured := dict[str, float]()):
             for task in (
                 synthesize.snapshot_data,
-                synthesize.make_problems,
+                synthesize.synthesize_problems,
                 collect.collect_episodes,
                 curate.filter_episodes,
             ):

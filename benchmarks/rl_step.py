@@ -9,8 +9,8 @@ from benchmarks.harness import ReusePeer, compare, medians
 from benchmarks.steps import ROLLOUTS, TrlSettings, our_step, trl_step
 from benchmarks.tables import Measurement
 from practicum.learning.learner import Learner
+from practicum.project.agents import open_environment
 from practicum.settings import Limits, Settings, load_settings
-from tasks.agent import open_environment
 
 LIMITS = Limits(max_turns=2, max_tokens=128)
 
@@ -27,7 +27,7 @@ def ours(settings: Settings, count: int, repeats: int) -> Measurement:
 
 
 def trl(settings: Settings, count: int, peer: TrlSettings, continuous: bool) -> Measurement:
-    problems, environment = held_out_problems(count), open_environment(settings)
+    problems, environment = held_out_problems(count), open_environment(settings).first
 
     class Episode:
         def reset(self, index: int, **_: Any) -> None:

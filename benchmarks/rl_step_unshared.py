@@ -17,9 +17,9 @@ from benchmarks.tables import Measurement
 from practicum.errors import PracticumError
 from practicum.learning.learner import Learner
 from practicum.policy.source import locate
+from practicum.project.agents import open_environment
 from practicum.records import Episode
 from practicum.settings import Settings, load_settings
-from tasks.agent import open_environment
 
 MAX_TOKENS = 256
 Answers = dict[str, str]  # by question

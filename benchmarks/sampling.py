@@ -17,11 +17,11 @@ from practicum.policy.chat import Chat
 from practicum.policy.hardware import best_device, budget_for, compute_dtype, keep_freed_memory
 from practicum.policy.model import Policy, load_speaker
 from practicum.project import layout
+from practicum.project.agents import open_environment
 from practicum.records import Episode
 from practicum.rollout.episodes import Rollouts
 from practicum.rollout.vllm.process import install
 from practicum.settings import Settings, load_settings
-from tasks.agent import open_environment
 
 
 def evaluate(settings: Settings, agent: Rollouts, count: int) -> tuple[dict[str, float], list[Episode]]:
@@ -78,7 +78,8 @@ def main(
     if not (settings.vllm.environment or (folder := layout.vllm_home() / "environment").exists()):
         install(folder, for_cpu=best_device().type == "cpu")
     # `generate` cannot hold names to the schema, so no side does.
-    settings = settings.model_copy(update={"environment": settings.environment.model_copy(update={"names": "free"})})
+    free = settings.environments["sql"].model_copy(update={"names": "free"})
+    settings = settings.model_copy(update={"environments": {"sql": free}})
     peers: dict[str, Any] = {
         "vLLM": partial(vllm, settings, problems),
         "transformers": partial(transformers, settings, problems, peer_attention, peer_batch),

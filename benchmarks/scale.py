@@ -20,6 +20,8 @@ from benchmarks.harness import measure
 from benchmarks.rl_step import LIMITS
 from benchmarks.steps import ROLLOUTS, converse, our_step
 from benchmarks.tables import Measurement, print_table
+from practicum.environments.base import Environment
+from practicum.environments.catalog import kinds_of
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.environments.sql.schema import Database
 from practicum.environments.sql.snapshot import take_snapshot
@@ -27,17 +29,17 @@ from practicum.errors import PracticumError
 from practicum.learning.learner import Learner
 from practicum.policy.source import locate
 from practicum.project import layout
+from practicum.project.agents import open_environment
 from practicum.records import Episode
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Settings, load_settings
-from tasks.agent import open_environment
 
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Play = Callable[[Rollouts], list[Episode]]
 
 
 def step(
-    settings: Settings, environment: SqlEnvironment, play: Play, folder: Path = POLICY, layers: int = 0
+    settings: Settings, environment: Environment, play: Play, folder: Path = POLICY, layers: int = 0
 ) -> Measurement:
     with environment:
         agent = load_agent(settings, folder, environment)
@@ -67,13 +69,13 @@ def more_turns(settings: Settings) -> Measurement:
     def play(agent: Rollouts) -> list[Episode]:
         (first, *later), chat = held_out_problems(10 * LIMITS.max_turns), agent.policy.chat
         turns = [chat.continuation([{"role": "user", "content": problem.question}]) for problem in later]
-        return converse(agent.sampler, {"": [chat.opening(agent.environment.start(first).prompt), *turns]}, 48, 0)
+        return converse(agent.sampler, {"": [chat.opening(agent.environment.open(first).prompt), *turns]}, 48, 0)
 
     return step(settings, open_environment(settings), play)
 
 
 def larger_schema(settings: Settings) -> Measurement:
-    environment = open_environment(settings)
+    environment = SqlEnvironment(layout.DATABASE, kinds_of(settings)[0].options)
     for desk in environment.desks.values():
         desk.prompter.instructions += f"\n{desk.prompter.instructions.partition(chr(10))[2]}" * 9
     return step(settings, environment, groups(8))
@@ -93,7 +95,7 @@ def more_rows(settings: Settings) -> Measurement:
             rows = connection.table(table.name).set_alias("original").cross(copies).select("original.*")
             rows.to_parquet(str(files / f"{table.name}.parquet"))
         take_snapshot(files, snapshot := Path(scratch, "snapshot"))
-        return step(settings, SqlEnvironment(snapshot, settings.environment), groups(8))
+        return step(settings, SqlEnvironment(snapshot, kinds_of(settings)[0].options), groups(8))
 
 
 def larger_model(settings: Settings) -> Measurement:

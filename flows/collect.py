@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from practicum.project.left_out import left_out
 from practicum.settings import load_settings
 from practicum.tracking.launch import flow_version, launch
 from practicum.tracking.lineage import stage_run
@@ -15,5 +16,5 @@ def collect_flow() -> None:
         collect_episodes(settings, run)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not left_out("collect"):
     launch(collect_flow)

@@ -4,6 +4,7 @@ import sys
 
 from prefect import flow
 
+from practicum.project.left_out import left_out
 from practicum.settings import load_settings
 from practicum.tracking.launch import flow_version, launch
 from practicum.tracking.lineage import stage_run
@@ -17,5 +18,5 @@ def evaluate_flow(model: str) -> None:
         evaluate_model(settings, model, run)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not (sys.argv[1] == "sft" and left_out("evaluate_sft")):
     launch(evaluate_flow, model=sys.argv[1])

@@ -3,11 +3,11 @@
 from prefect import flow
 
 from practicum.project import layout
+from practicum.project.agents import open_environment
 from practicum.project.graph import dvc_hash
 from practicum.settings import load_settings
 from practicum.tracking.launch import flow_version, launch
 from practicum.tracking.lineage import recorded_run
-from tasks.agent import open_environment
 from tasks.round import open_round, pin_round, probe_champion, take_inbox, write_round
 
 
@@ -16,9 +16,9 @@ def round_flow() -> None:
     settings = load_settings()
     number = settings.flywheel.round + 1
     if not layout.round_folder(number).exists():
-        paths = [layout.DATABASE, layout.PROBLEMS.parent, settings.flywheel.inbox]
+        paths = [layout.ENVIRONMENTS, layout.PROBLEMS.parent, settings.flywheel.inbox]
         inputs = {path.as_posix(): dvc_hash(path) for path in paths if path.exists()}
-        sections = {"seed", "compute", "sampler", "environment", "collect", "flywheel"}
+        sections = {"seed", "compute", "sampler", "environments", "collect", "flywheel"}
         used = settings.model_dump(include=sections, mode="json")
         with (
             recorded_run(f"round {number}", inputs, used) as run,

@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from practicum.project.left_out import left_out
 from practicum.settings import load_settings
 from practicum.tracking.launch import flow_version, launch
 from practicum.tracking.lineage import stage_run
@@ -15,5 +16,5 @@ def sft_flow() -> None:
         fine_tune(settings, run)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not left_out("sft"):
     launch(sft_flow)

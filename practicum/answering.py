@@ -1,11 +1,12 @@
-"""Puts a person's question to a trained agent, and gathers its answer, query and steps."""
+"""Puts a person's question to a trained agent, and gathers its answer and steps."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from practicum.environments.sql.environment import SqlEnvironment, SqlSession, abstains
+from practicum.environments.base import Environment, Session
+from practicum.environments.wrappers import Wrapper
 from practicum.errors import PracticumError
-from practicum.records import QUESTION_CHARACTERS, Problem, Status
+from practicum.records import QUESTION_CHARACTERS, Episode, Message, Problem, Status
 from practicum.rollout.dialogues import Dialogue
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Limits
@@ -14,57 +15,64 @@ from practicum.settings import Limits
 @dataclass
 class Answer:
     question: str
-    query: str | None = None  # as it ran, with its joins written
+    text: str | None = None  # from an agent that answers in words
+    query: str | None = None  # from one that answers with a query: as it ran, with its joins written
     columns: list[str] = field(default_factory=list)
     rows: list[list[Any]] = field(default_factory=list)
     truncated: bool = False
     no_answer: str | None = None  # why there is none
-    steps: list[dict[str, str]] = field(default_factory=list)  # each query as written, and what the agent was shown
+    steps: list[dict[str, str]] = field(default_factory=list)  # each call as written, and what the agent was shown
     notices: list[str] = field(default_factory=list)
     prompt_tokens: int = 0
     completion_tokens: int = 0
 
 
-def problem_for(question: str, database: str | None, environment: SqlEnvironment) -> Problem:
+def problem_for(question: str, environment: str, database: str = "") -> Problem:
     question = " ".join(question.encode(errors="replace").decode().split())
     if not 1 <= len(question) <= QUESTION_CHARACTERS[1]:
         raise PracticumError(f"A question has 1 to {QUESTION_CHARACTERS[1]} characters.")
-    if (database or "") not in environment.desks:
-        several = f"Name one of the project's databases: {', '.join(environment.desks)}."
-        raise PracticumError("This project has one database, so name none." if "" in environment.desks else several)
-    return Problem(question, "sql", question, {"sql": None}, "", "", "", database=database or "")
+    return Problem(question, environment, question, {}, "", "", "", database=database)
 
 
-def answering(problem: Problem, rollouts: Rollouts, environment: SqlEnvironment, limits: Limits) -> Dialogue[Answer]:
-    session = environment.start(problem)
+def answering(problem: Problem, rollouts: Rollouts, limits: Limits) -> Dialogue[Answer]:
+    asking = _Asking(rollouts.environment)
     try:
-        episode = yield from replace(rollouts, environment=_Started(session, environment.tools)).dialogue(
-            problem, limits
-        )
+        episode = yield from replace(rollouts, environment=asking).dialogue(problem, limits)
     except PracticumError as error:  # one question's fault must not end the others that are being sampled
         return Answer(problem.question, no_answer=str(error))
-    answer = Answer(problem.question, steps=[{"query": query, "result": text} for query, text in session.steps])
-    answer.prompt_tokens = sum(len(call.added) for call in episode.calls)
-    answer.completion_tokens = episode.sampled_tokens
     if episode.fault:
-        answer.no_answer = f"The data could not be queried: {episode.fault}."
+        asking.found = {"no_answer": f"The environment failed: {episode.fault}."}
     elif episode.status == Status.TOKEN_LIMIT:
-        answer.no_answer = "The agent ran out of tokens."
-    elif abstains(episode.calls[-1].message):
-        answer.no_answer = "The agent found nothing in the data that answers this."
-    elif not (session.answer and (result := session.result)):
-        answer.no_answer = "None of the agent's queries ran." if session.steps else "The agent wrote no query."
-    else:
-        answer.query = environment.desk(problem).full_query(session.answer)
-        answer.columns, answer.rows, answer.truncated = result.columns, result.rows, result.truncated
+        asking.found = {"no_answer": "The agent ran out of tokens."}
+    answer = Answer(problem.question, steps=_steps(episode), **asking.found)
+    answer.prompt_tokens, answer.completion_tokens = sum(len(c.added) for c in episode.calls), episode.sampled_tokens
     return answer
 
 
-class _Started:
-    """An environment of one session, which the caller keeps in order to read it afterwards."""
+def _steps(episode: Episode) -> list[dict[str, str]]:
+    def written(name: str, arguments: dict[str, Any]) -> str:
+        values = [str(value) if len(arguments) == 1 else f"{key}={value!r}" for key, value in arguments.items()]
+        return " ".join([*[name] * (len(episode.tools) > 1), *values])
 
-    def __init__(self, session: SqlSession, tools: list) -> None:
-        self._session, self.tools = session, tools
+    return [
+        {"query": written(**request["function"]), "result": result["content"]}
+        for call in episode.calls
+        for request, result in zip(call.message.get("tool_calls", []), call.observation, strict=False)
+    ]
 
-    def start(self, problem: Problem) -> SqlSession:
-        return self._session
+
+class _Asking(Environment):
+    """For one episode. There is no reference to grade by, so it takes the answer instead."""
+
+    def __init__(self, inner: Environment) -> None:
+        self._inner, self.tools = inner, inner.tools
+        self.found: dict[str, Any] = {}
+
+    def start(self, problem: Problem) -> Session:
+        asking = self
+
+        class Ungraded(Wrapper):
+            def grade(self, final: Message) -> None:
+                asking.found = self.inner.answer(final)
+
+        return Ungraded(self._inner.open(problem))

@@ -36,6 +36,11 @@ def _in_project() -> Iterator[None]:
         yield
 
 
+def _require_sql() -> None:
+    if not load_settings().only_sql:
+        raise PracticumError("The flywheel needs one environment, whose name and kind are sql.")
+
+
 def _plain_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise typer.BadParameter("use up to 64 letters, digits, dots, dashes and underscores")
@@ -54,18 +59,51 @@ _Json = Annotated[bool, Option("--json", help="Print JSON.")]
 @app.command()
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
-    data: Annotated[str, Option(help="Data files, a database, a folder of either, or a postgresql:// address.")],
-    questions: Annotated[Path | None, _file("Your questions with SQL or answers, to score and never train on.")] = None,
+    data: Annotated[str | None, Option(help="Files, a folder, a database, or a postgresql:// address.")] = None,
+    questions: Annotated[Path | None, _file("Your questions and answers, to score and never train on.")] = None,
     train_questions: Annotated[Path | None, _file("Your questions to learn from.")] = None,
     notes: Annotated[Path | None, _file("Joins, descriptions, terms and exclusions.")] = None,
     sample_rows: Annotated[int | None, Option(min=100, help="PostgreSQL: sample larger tables to this size.")] = None,
-    recipe: Annotated[str, Option(help="demonstrations, reinforcement, vllm, or a qwen3 one.")] = "demonstrations",
+    recipe: Annotated[str | None, Option(help="python, search, tools, textworld, web, dataset. Default: SQL.")] = None,
+    environment: Annotated[Path | None, _file("Your own environment, as a Python file.")] = None,
+    tools: Annotated[Path | None, _file("Your own tools, as a Python file of functions.")] = None,
+    agent: Annotated[Path | None, _file("Your own agent, as a Python script that uses the OpenAI client.")] = None,
 ) -> None:
     """Make a project for your data, and show what was found in it."""
     from practicum.operations.init import NewProject
 
     with plain_errors():
-        NewProject(folder, data, notes, questions, train_questions, sample_rows, recipe).create()
+        code = {name: file for name, file in {"own": environment, "tools": tools, "program": agent}.items() if file}
+        if len(code) > 1:
+            raise PracticumError("Give one of --environment, --tools and --agent. Add the others in params.yaml.")
+        NewProject(folder, data, notes, questions, train_questions, sample_rows, recipe, *code.items()).create()
+
+
+@app.command()
+def check(problems: Annotated[int, Option(min=5, max=100_000, help="Problems to try in each.")] = 50) -> None:
+    """Try the environments with no model, and name flaws that would spoil training. The exit status is then 1."""
+    from practicum.operations.trials import check_environments, show_findings
+
+    with _in_project():
+        found = check_environments(load_settings(), problems)
+    for name, findings in found.items():
+        show_findings(name, findings)
+    raise typer.Exit(any(findings.flaws for findings in found.values()))
+
+
+@app.command()
+def evaluate(
+    checkpoint: Annotated[str, Argument(help="A stage's name, final, champion, a version, a folder or a hub model.")],
+    suite: Annotated[list[str] | None, Option(help="validation, test, questions, or one of evaluate.suites.")] = None,
+    as_json: _Json = False,
+) -> None:
+    """Score any checkpoint: by default on your questions and the named suites, or else on the test split."""
+    from practicum.evaluation.scores import suite_line
+    from practicum.operations.trials import score_checkpoint
+
+    with _in_project():
+        scores = score_checkpoint(load_settings(), checkpoint, list(dict.fromkeys(suite or [])))
+    typer.echo(json.dumps(scores) if as_json else "\n".join(suite_line(*each) for each in scores.items()))
 
 
 @app.command()
@@ -105,7 +143,7 @@ def snapshot() -> None:
 def import_logs(paths: Annotated[list[Path], Argument(exists=True, help="Log files, or folders of them.")]) -> None:
     """Check agent logs (OpenAI, Anthropic, ShareGPT, Hermes or ReAct), and add them to data.logs."""
     from practicum.intake.logs import read_logs
-    from practicum.serving.text import printable
+    from practicum.progress import printable
 
     with _in_project():
         found, known = read_logs(paths), load_settings().data.logs
@@ -136,7 +174,9 @@ def query(
 @app.command()
 def ask(
     question: str,
-    database: Annotated[str | None, Option(help="Which one, in a project that has several.")] = None,
+    database: Annotated[
+        str | None, Option("--database", "--environment", help="Which one, if there are several.")
+    ] = None,
     live: _Live = False,
     version: _Version = None,
     as_json: _Json = False,
@@ -205,6 +245,8 @@ def schedule(
     from practicum.tracking.launch import prefect_server
 
     with _in_project():
+        if flywheel:
+            _require_sql()
         job = Job(
             name=_plain_name(name or re.sub(r"[^\w.-]+", "-", Path.cwd().name).strip(".-")[:64]),
             project=(project or Path()).absolute(),
@@ -232,6 +274,7 @@ def flywheel(rounds: Annotated[int, Option(min=1, help="New rounds to run.")] = 
     from practicum.tracking.launch import launch
 
     with _in_project():
+        _require_sql()
         launch(flywheel_flow, rounds=rounds)
 
 

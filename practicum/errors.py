@@ -22,6 +22,10 @@ class PassingFault(PracticumError):
     exit_status = os.EX_TEMPFAIL
 
 
+class EnvironmentFault(Exception):
+    """The environment or its grader broke. This says nothing about the agent's answer."""
+
+
 class Diverged(PracticumError):
     def __init__(self, sign: str) -> None:
         super().__init__(f"Training diverged: {sign}. Lower learning_rate.")

@@ -1,6 +1,7 @@
 """Progress bars with time left; in a log file, a line now and then."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ results = Console(highlight=False, markup=False, soft_wrap=True, emoji=False)
 log = logging.Logger("practicum")  # outside the root's handlers; a flow run attaches its own
 log.addHandler(logging.NullHandler())
 _LOG_EVERY_SECONDS = 30
+
+
+def printable(value: object) -> str:
+    """Data and models can hold control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", str(value))
 
 
 def say(text: str) -> None:

@@ -68,6 +68,7 @@ class Call:
     tool_errors: int = 0
     forbidden: int = 0  # tool calls that the environment blocked as not allowed
     role: str = "agent"
+    cut: bool = False  # at the limit on tokens
 
 
 @dataclass
@@ -83,10 +84,11 @@ class Episode:
     rewards: dict[str, float] = field(default_factory=dict)  # empty after a fault
     fault: str | None = None
     answered: bool = True  # false if the agent gave no answer to a problem that has one
+    environment: str = ""
 
     @property
     def reward(self) -> float:
-        return sum(self.rewards.values())
+        return total_reward(self.rewards)
 
     @property
     def solved(self) -> bool:
@@ -99,6 +101,15 @@ class Episode:
     @property
     def messages(self) -> list[Message]:
         return self.prompt + [message for call in self.calls for message in (call.message, *call.observation)]
+
+
+def total_reward(rewards: dict[str, float]) -> float:
+    """Their sum, unless one is named `total`: the others then only describe the episode."""
+    return rewards.get("total", sum(rewards.values()))
+
+
+def with_reward(rewards: dict[str, float], name: str, value: float) -> dict[str, float]:
+    return rewards | {name: value} | ({"total": rewards["total"] + value} if "total" in rewards else {})
 
 
 def normal_text(text: str) -> str:

@@ -15,6 +15,7 @@ from practicum.files import replacing
 
 T = TypeVar("T", bound=BaseModel)
 _HINT = "docs/settings.md lists every setting"
+_NAME = r"[a-z][a-z0-9_-]*"
 
 
 class Section(BaseModel):
@@ -46,7 +47,7 @@ class Postgres(Section):
 
 
 class Data(Section):
-    path: Path = Field(description="A data file or a folder of them, a DuckDB or SQLite file, or a folder of those.")
+    path: Path = Field(description="What the environments read: tables, documents or problems.")
     postgres: Postgres | None = Field(description="If set, `data.path` is the folder for its snapshot.")
     notes: Path | None = Field(description="The notes file: joins, descriptions, terms and exclusions.")
     questions: Path | None = Field(description="Your questions, to score and never to train on.")
@@ -144,28 +145,58 @@ class Vllm(Section):
         return self
 
 
-class Environment(Section):
-    query_seconds: float = Field(gt=0, le=3600, description="A query is killed after this long.")
-    query_memory_mb: int = Field(ge=64, description="A query is killed when it takes more memory than this.")
-    max_rows: int = Field(ge=50, le=1_000_000, description="A longer result is cut off and cannot be an answer.")
-    preview_rows: int = Field(ge=1, le=100, description="Rows of a result that the agent is shown.")
-    schema_characters: int = Field(
-        ge=1, description="A longer schema is not shown whole: each question gets the five tables that suit it best."
+class Rule(Section):
+    tool: str = Field(min_length=1, description="A tool's name, in which `*` stands for any text.")
+    when: dict[str, dict[str, Any]] = Field(default={}, description="A JSON schema for each argument that it is about.")
+
+    @field_validator("when")
+    @classmethod
+    def _are_schemas(cls, when: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        from jsonschema import Draft202012Validator as Schemas
+
+        for schema in when.values():
+            if unknown := sorted(schema.keys() - Schemas.VALIDATORS.keys()):  # it would match anything
+                raise ValueError(f"{unknown[0]} is not a JSON Schema keyword, such as maximum, enum or pattern")
+            meta = Schemas(Schemas.META_SCHEMA, format_checker=Schemas.FORMAT_CHECKER)
+            if fault := next(meta.iter_errors(schema), None):
+                raise ValueError(fault.message)
+        return when
+
+
+class Rules(Section):
+    allow: list[Rule] = Field(default=[Rule(tool="*")], description="A call must match one of these.")
+    deny: list[Rule] = Field(default=[], description="A call must match none of these.")
+    repeat_limit: int = Field(default=10, ge=1, description="Times that an episode may make the very same call.")
+
+
+class User(Section):
+    hidden: int = Field(default=1, ge=1, le=8, description="Facts of the question that are held back.")
+    questions: int = Field(default=2, ge=1, description="Questions that the user answers.")
+    cost: float = Field(default=0.1, ge=0, description="Taken from the reward for each question.")
+
+
+class Retries(Section):
+    attempts: int = Field(default=1, ge=1, description="Further tries after a wrong answer, on training problems.")
+    cost: float = Field(default=0.25, ge=0, description="Taken from the reward for each, and more for repeating one.")
+
+
+class Entry(Rules):
+    """Its other keys are the options of its kind, which checks them."""
+
+    model_config = ConfigDict(extra="allow")
+    kind: str = Field(min_length=1, description="A built-in environment, or a Python file of the project.")
+    weight: float = Field(
+        default=1, ge=0.01, le=100, description="Sets its share of synthesised problems and RL's groups."
     )
-    joins: Literal["implied", "written"] = Field(
-        description="`implied` demonstrations leave joins for the tool to add; `written` ones are plain SQL."
-    )
-    names: Literal["held", "free"] = Field(
-        description="`held` lets a greedy agent write only names that exist. Sampling is always free."
-    )
+    data: Path | None = Field(default=None, description="Its own data, in place of `data.path`.")
+    user: User | None = None
+    retries: Retries | None = None
 
 
 class Synthesize(Section):
     train: int = Field(ge=1, le=1_000_000, description="Training problems to make.")
     validation: int = Field(ge=2, le=100_000, description="Validation problems to make.")
     test: int = Field(ge=2, le=100_000, description="Test problems to make.")
-    novel_share: float = Field(ge=0, le=0.5, description="Share of the test split whose composition is never trained.")
-    only: list[str] = Field(description="Of a project's several databases, those to make problems from; `[]` is all.")
 
 
 class Limits(Section):
@@ -248,7 +279,24 @@ class RlStage(Limits, Optimiser):
         return self
 
 
+class Suite(Section):
+    file: Path = Field(description="Questions, in a form that the environment reads.")
+    environment: str | None = Field(default=None, description="Its name; by default the first.")
+    problems: int | None = Field(default=None, ge=1, description="Scores a fixed random subset of this size.")
+    samples: int = Field(default=1, ge=1, le=1024, description="Episodes of each problem: the k of avg@k.")
+    temperature: float = Field(default=0, ge=0, le=2, description="0 is greedy.")
+    max_turns: int | None = Field(default=None, ge=1, le=100, description="By default, `evaluate.max_turns`.")
+    max_tokens: int | None = Field(default=None, ge=1, le=32768, description="By default, `evaluate.max_tokens`.")
+
+    @model_validator(mode="after")
+    def _samples_differ(self) -> Self:
+        if self.samples > 1 and not self.temperature:
+            raise ValueError("several samples need a temperature above 0")
+        return self
+
+
 class Evaluate(Limits):
+    suites: dict[str, Suite]
     pass_at_k_problems: int = Field(ge=0, description="Test problems that are sampled several times for pass@k.")
     pass_at_k_samples: int = Field(ge=2, le=1024, description="Samples of each, and the largest k.")
     temperature: float = Field(gt=0, le=2, description="Temperature of those samples. pass@1 is greedy.")
@@ -299,7 +347,7 @@ class Settings(Section):
     learner: Learning
     cluster: Cluster
     vllm: Vllm
-    environment: Environment
+    environments: dict[str, Entry] = Field(min_length=1)
     teacher: Teacher | None
     synthesize: Synthesize
     collect: Collect
@@ -317,11 +365,28 @@ class Settings(Section):
         """The run's models, each after its parent."""
         return ["base", *(["sft"] if self.sft else []), *self.rl]
 
+    @property
+    def only_sql(self) -> bool:
+        return {name: entry.kind for name, entry in self.environments.items()} == {"sql": "sql"}
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        for name in (name for name in self.environments if not re.fullmatch(_NAME, name)):
+            raise ValueError(f"environments.{name}: rename it, in lower case")
+        for name, suite in self.evaluate.suites.items():
+            if name in ("train", "validation", "test", "questions") or not re.fullmatch(_NAME, name):
+                raise ValueError(f"evaluate.suites.{name}: rename it, in lower case and other than a split's name")
+            if suite.environment not in (None, *self.environments):
+                raise ValueError(f"evaluate.suites.{name}.environment: name one of {', '.join(self.environments)}")
+        if (self.teacher or self.flywheel.round) and not self.only_sql:
+            raise ValueError("the teacher and the flywheel need one environment, whose name and kind are sql")
+        return self
+
     @model_validator(mode="after")
     def _stages_chain(self) -> Self:
         earlier = ["base", "sft"] if self.sft else ["base"]
         for name, stage in self.rl.items():
-            if name in ("base", "sft", "final") or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+            if name in ("base", "sft", "final") or not re.fullmatch(_NAME, name):
                 raise ValueError(f"rl.{name}: rename it, in lower case and other than base, sft or final")
             if stage.after not in earlier:
                 raise ValueError(f"rl.{name}.after is '{stage.after}': set it to one of {', '.join(earlier)}")
@@ -338,11 +403,15 @@ def load_yaml(path: Path, shape: type[T], hint: str, shown: Path | None = None) 
         values = YAML(typ="safe").load(path)  # YAML 1.2, as DVC reads it
     except (OSError, YAMLError) as error:
         raise PracticumError(f"Cannot read {path}: {error}\nRepair it, or restore it from git.") from None
+    return validated(values, shape, hint, file=shown or path)
+
+
+def validated(values: Any, shape: type[T], hint: str, prefix: str = "", file: Path = Path("params.yaml")) -> T:
     try:
         return shape.model_validate({} if values is None else values)
     except ValidationError as error:
-        faults = "\n".join(f"  {fault}" for fault in _explain(error))
-        raise PracticumError(f"Correct {shown or path} ({hint}):\n{faults}") from None
+        faults = "\n".join(f"  {fault}" for fault in _explain(error, prefix, list(shape.model_fields)))
+        raise PracticumError(f"Correct {file} ({hint}):\n{faults}") from None
 
 
 def editable_yaml() -> YAML:
@@ -364,14 +433,19 @@ def change_settings(changes: dict[str, Any], path: Path = Path("params.yaml")) -
         load_yaml(draft, Settings, _HINT, shown=path)
 
 
-def _explain(error: ValidationError) -> list[str]:
-    faults = {".".join(map(str, fault["loc"])): fault for fault in error.errors()}
+def _explain(error: ValidationError, prefix: str, keys: list[str]) -> list[str]:
+    faults = {(prefix + ".".join(map(str, fault["loc"]))).rstrip("."): fault for fault in error.errors()}
+    optional = [prefix + key for key in (*keys, *Entry.model_fields)] if prefix else []
     missing = [key for key, fault in faults.items() if fault["type"] == "missing"]
     lines = []
     for key, fault in faults.items():
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
-            meant = difflib.get_close_matches(key.lower(), missing, n=1)
+            typed, known = (
+                key.lower().removeprefix(prefix),
+                [other.removeprefix(prefix) for other in missing + optional],
+            )
+            meant = [prefix + other for other in difflib.get_close_matches(typed, known, n=1)]
             missing = [other for other in missing if other not in meant]
             lines.append(f"{key} is not a setting: " + (f"did you mean {meant[0]}?" if meant else "remove it"))
         elif fault["type"] != "missing":

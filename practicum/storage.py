@@ -35,6 +35,7 @@ _CALL = pa.struct(
         "tool_errors": pa.int32(),
         "forbidden": pa.int32(),
         "role": _TEXT,
+        "cut": pa.bool_(),
     }
 )
 _EPISODE = pa.schema(
@@ -50,6 +51,7 @@ _EPISODE = pa.schema(
         "rewards": _TEXT,
         "fault": _TEXT,
         "answered": pa.bool_(),
+        "environment": _TEXT,
     }
 )
 _JSON_FIELDS = {"reference", "message", "observation", "prompt", "tools", "rewards"}

@@ -1,6 +1,6 @@
 # SFT on many verified demonstrations, and no RL: the best agent for the time, where every problem has a reference.
 rl: {}
-environment.max_rows: 10000
+environments.sql.max_rows: 10000
 synthesize.validation: 132
 synthesize.test: 132
 collect.recovery_share: 0.06

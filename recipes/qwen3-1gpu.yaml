@@ -2,7 +2,7 @@
 extends: vllm
 model.name: Qwen/Qwen3-4B
 learner.lora: {rank: 32, alpha: 32, modules: []}
-environment.schema_characters: 16000
+environments.sql.schema_characters: 16000
 vllm.context_tokens: 8192
 synthesize.train: 20000
 synthesize.validation: 500

@@ -1,9 +1,11 @@
 from collections import Counter
 
+from practicum.environments.base import Environment
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.intake.episodes import episodes_of
 from practicum.intake.logs import read_logs
 from practicum.project import layout
+from practicum.project.agents import open_agent, open_environment
 from practicum.records import Episode, Origin, Problem, balanced_order
 from practicum.rollout.collect import collect, replay
 from practicum.rollout.episodes import Rollouts
@@ -12,7 +14,6 @@ from practicum.storage import read_episodes, read_json, read_problems, write_epi
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
 from tasks import task
-from tasks.agent import open_agent, open_environment
 
 
 @task
@@ -26,7 +27,7 @@ def collect_episodes(settings: Settings, run: StageRun) -> None:
             episodes = replay(agent, _unlearned(settings.flywheel.round), problems, settings.collect)
         else:
             episodes = collect(agent, environment, problems, settings.collect, settings.seed)
-            episodes += _taught(settings, agent, environment, problems, run) + _logged(settings, agent, run)
+            episodes += _taught(settings, agent, environment.first, problems, run) + _logged(settings, agent, run)
     write_episodes(episodes, layout.COLLECTED)
     solved = Counter(episode.origin.value for episode in episodes if episode.solved)
     run.log({"episodes": Counter(episode.origin.value for episode in episodes), "solved": solved})
@@ -34,18 +35,19 @@ def collect_episodes(settings: Settings, run: StageRun) -> None:
 
 
 def _taught(
-    settings: Settings, agent: Rollouts, environment: SqlEnvironment, problems: list[Problem], run: StageRun
+    settings: Settings, agent: Rollouts, sql: Environment, problems: list[Problem], run: StageRun
 ) -> list[Episode]:
     if not (config := settings.teacher) or not config.demonstrate:
         return []
     from practicum.teaching.endpoint import Endpoint  # its client takes a second to import
     from practicum.teaching.lessons import Lessons
 
+    assert isinstance(sql, SqlEnvironment)
     answerable = (problem for problem in problems if problem.reference["sql"] or "answer" in problem.reference)
     chosen = balanced_order(answerable, settings.seed, "teacher")
     chosen = sorted(chosen, key=lambda problem: bool(problem.reference["sql"]))[: config.demonstrate]
     endpoint = Endpoint(config, layout.teacher_cache(), read_json(layout.TEACHER_SPENT)["tokens"])
-    solutions = Lessons(endpoint, environment).solve(chosen, max(1, settings.collect.max_turns - 1))
+    solutions = Lessons(endpoint, sql).solve(chosen, max(1, settings.collect.max_turns - 1))
     run.log({"teacher_tokens": endpoint.spent})
     scripts = ((problem, turns) for problem, (turns, _) in zip(chosen, solutions, strict=True) if len(turns) > 1)
     return [agent.script(problem, turns, settings.collect, Origin.TEACHER) for problem, turns in scripts]

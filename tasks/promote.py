@@ -3,6 +3,7 @@ from pathlib import Path
 from practicum.evaluation.guards import Examination
 from practicum.evaluation.promotion import Decision, decide
 from practicum.project import layout
+from practicum.project.agents import open_agent, open_environment
 from practicum.settings import Settings
 from practicum.storage import read_problems
 from practicum.tracking import markdown
@@ -10,7 +11,6 @@ from practicum.tracking.launch import publish
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import PROMOTED, Registry, weights_hash
 from tasks import task
-from tasks.agent import open_agent, open_environment
 from tasks.evaluate import greedy_episodes
 from tasks.register import FINAL, contest_key
 

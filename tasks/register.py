@@ -1,4 +1,5 @@
 import tempfile
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from practicum.progress import say
 from practicum.project import layout
 from practicum.project.graph import GraphStage
 from practicum.settings import Settings
+from practicum.storage import read_problems
 from practicum.tracking import markdown
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import Registry, in_experiment, weights_hash
@@ -31,8 +33,8 @@ def unsettled(settings: Settings) -> bool:
 
 @task
 def register_candidate(settings: Settings, run: StageRun) -> None:
+    from practicum.project.agents import open_environment
     from practicum.pyfunc import package_agent
-    from tasks.agent import open_environment
 
     registry, weights = Registry(run.store, settings.promote.name), weights_hash(FINAL)
     if not (version := registry.with_weights(weights)):
@@ -40,7 +42,9 @@ def register_candidate(settings: Settings, run: StageRun) -> None:
         tags["decision"] = "experiment" if in_experiment() else "pending"
         about = f"Lineage: {markdown.run_link('promote', run.store.experiment, run.run_id)}"
         with tempfile.TemporaryDirectory() as scratch, open_environment(settings) as environment:
-            package_agent(environment, settings, weights, Path(scratch, "agent"))
+            with closing(environment.open(read_problems(layout.PROBLEMS, "validation")[0])) as example:
+                instructions = [message for message in example.prompt if message["role"] == "system"]
+            package_agent(environment, settings, weights, Path(scratch, "agent"), instructions)
             version = registry.register(run.run_id, Path(scratch, "agent"), FINAL, tags, about)
     run.tag({"registered_model": version.name, "registered_version": version.version})
 

@@ -2,13 +2,13 @@ from practicum.hashing import seed_of
 from practicum.learning.plan import Plan
 from practicum.learning.rl import RlTrainer
 from practicum.project import layout
+from practicum.project.agents import open_agent, open_environment
 from practicum.records import Episode
 from practicum.settings import Settings
 from practicum.storage import read_problems
 from practicum.tracking.lineage import StageRun
 from practicum.tracking.registry import model_folder
 from tasks import task
-from tasks.agent import open_agent, open_environment
 from tasks.training import Training
 
 
@@ -17,6 +17,8 @@ def reinforce(settings: Settings, stage: str, run: StageRun) -> None:
     config = settings.rl[stage]
     problems, validation = (read_problems(layout.PROBLEMS, split) for split in ("train", "validation"))
     training, steps = Training(settings, stage, run), Plan(config, config.steps).steps
+
+    weights = {name: entry.weight for name, entry in settings.environments.items()}
 
     def trace(step: int, episodes: list[Episode]) -> None:
         before, after = (settings.tracking.traces * done // steps for done in (step - 1, step))
@@ -29,7 +31,7 @@ def reinforce(settings: Settings, stage: str, run: StageRun) -> None:
             settings, model_folder(run.store, config.after), environment, learner.policy, config.lag
         ) as rollouts,
     ):
-        trainer = RlTrainer(learner, rollouts, config, seed_of(settings.seed, stage), trace)
+        trainer = RlTrainer(learner, rollouts, config, seed_of(settings.seed, stage), trace, weights)
         state = trainer.train(problems, validation, training.checkpoints, training.log, f"rl@{stage}")
         run.log({"pool_size": len(state.pool)})
         if config.lag:

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 from mlflow.entities.model_registry import ModelVersion
 
+from practicum.environments.mixture import Mixture
 from practicum.environments.sql.environment import SqlEnvironment, turns_of
 from practicum.files import replacing
 from practicum.hashing import seed_of, shuffled
 from practicum.intake.inbox import read_inbox
 from practicum.progress import counted
 from practicum.project import layout
+from practicum.project.agents import open_agent
 from practicum.project.graph import add_to_dvc, dvc_hash
 from practicum.records import Episode, Origin, Problem, Status, balanced_order
 from practicum.rollout.collect import demonstrate
@@ -21,7 +23,6 @@ from practicum.synthesis.variants import variants_of
 from practicum.tracking.lineage import StageRun, run_ids, run_in
 from practicum.tracking.registry import Registry
 from tasks import task
-from tasks.agent import open_agent
 
 
 @dataclass
@@ -40,14 +41,16 @@ class Round:
 
 
 @contextmanager
-def open_round(settings: Settings, number: int, environment: SqlEnvironment, run: StageRun) -> Iterator[Round]:
+def open_round(settings: Settings, number: int, environments: Mixture, run: StageRun) -> Iterator[Round]:
+    sql = environments.first
+    assert isinstance(sql, SqlEnvironment)
     registry = Registry(run.store, settings.promote.name)
     champion, previous = registry.version(None), layout.round_folder(number - 1)
     run.link({"models/base": str(champion.run_id), "data/problems": run_in(layout.RUNS / "synthesize.json")})
     if number > 1:
         run.link({previous.as_posix(): run_in(previous / layout.ROUND_FILE)})
-    with open_agent(settings, registry.weights(champion), environment) as agent:
-        yield Round(number, champion, agent, environment, read_problems(layout.PROBLEMS))
+    with open_agent(settings, registry.weights(champion), environments) as agent:
+        yield Round(number, champion, agent, sql, read_problems(layout.PROBLEMS))
 
 
 @task
@@ -92,7 +95,7 @@ def probe_champion(settings: Settings, made: Round, run: StageRun) -> None:
 def _references(settings: Settings, made: Round, problems: list[Problem]) -> list[Episode]:
     seed = seed_of(settings.seed, "round", made.number)
     solved = (problem for problem in problems if made.environment.demonstrate(problem, None))
-    return [demonstrate(made.agent, made.environment, problem, settings.collect, seed) for problem in solved]
+    return [demonstrate(made.agent, made.agent.environment, problem, settings.collect, seed) for problem in solved]
 
 
 @task

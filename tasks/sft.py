@@ -1,5 +1,3 @@
-from practicum.environments.sql.environment import TOOLS
-from practicum.errors import PracticumError
 from practicum.learning.sft import train_sft
 from practicum.project import layout
 from practicum.settings import Settings
@@ -11,13 +9,12 @@ from tasks.training import Training
 
 @task
 def fine_tune(settings: Settings, run: StageRun) -> None:
-    if settings.sft is None:
-        raise PracticumError("sft is null in params.yaml. Also remove the sft and evaluate_sft stages from dvc.yaml.")
+    assert settings.sft, "else the stage is left out"
     episodes = read_episodes(layout.CURATED / "episodes.parquet")
     config = settings.sft
     if settings.flywheel.parent:
         config = config.model_copy(update={"learning_rate": config.round_learning_rate})
     training = Training(settings, "sft", run)
-    with training.learner("base", TOOLS) as learner:
+    with training.learner("base", episodes[0].tools) as learner:
         state = train_sft(learner, episodes, config, settings.seed, training.checkpoints, training.log)
         training.finish(learner.policy, state)

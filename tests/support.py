@@ -12,7 +12,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
 from practicum import settings
-from practicum.environments.base import ToolResult
+from practicum.environments.base import Environment, Session
+from practicum.environments.messages import ToolResult
+from practicum.environments.sql.options import SqlOptions
 from practicum.learning.learner import Learner
 from practicum.learning.losses import likelihood
 from practicum.learning.micro_batches import MicroBatch
@@ -22,7 +24,8 @@ from practicum.rollout.dialogues import Completion
 
 ROOT = Path(__file__).parent.parent
 DEFAULTS = settings.load_settings(ROOT / "params.yaml")
-LIMITS = DEFAULTS.environment.model_copy(update={"query_memory_mb": 256})
+LIMITS = SqlOptions(**DEFAULTS.environments["sql"].model_extra | {"query_memory_mb": 256})
+NOVEL = LIMITS.model_copy(update={"novel_share": 0.2})
 TURNS = settings.Limits(max_turns=4, max_tokens=200)
 TEMPLATE_WITHOUT_TOOLS = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}{% endfor %}"
@@ -164,7 +167,7 @@ class ScriptedSampler:
                 yield stop.value
 
 
-class EchoEnvironment:
+class EchoEnvironment(Environment):
     """A toy problem: reply with the question's letter, and stop."""
 
     def __init__(self, tools):
@@ -174,9 +177,7 @@ class EchoEnvironment:
         return EchoSession(problem.question)
 
 
-class EchoSession:
-    allows = None
-
+class EchoSession(Session):
     def __init__(self, letter):
         self.letter, self.prompt = letter, [{"role": "user", "content": letter}]
 

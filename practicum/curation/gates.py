@@ -13,9 +13,10 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from practicum.curation.rules import EPISODE_TOKENS, IS_LOG
 from practicum.errors import PracticumError
-from practicum.records import DIFFICULTIES, QUESTION_CHARACTERS, SPLITS
+from practicum.records import DIFFICULTIES, SPLITS
 from practicum.settings import Curate
 
+_MOST_CHARACTERS = 1_000_000
 # Data Docs pages fetch their styles, scripts and logo from other hosts. These go without.
 _REMOTE_TAG = re.compile(r"<(script|link|img)\b[^>]*(?:src|href)=[\"'](?:https?:)?//[^>]*>(?:\s*</script>)?")
 _LOCAL_HEAD = """<head><meta http-equiv="Content-Security-Policy"
@@ -29,15 +30,16 @@ def gate_problems(problems: Path, docs: Path) -> dict[str, int]:
     with duckdb.connect() as connection:
         # A training query may have several wordings, but no query lies in two splits.
         query = """
-            select * replace (trim(database || ' ' || question) as question), (reference ->> 'sql') notnull
-                and count(distinct split) over (partition by database, reference ->> 'sql') > 1 as query_in_two_splits
+            select * replace (trim(environment || ' ' || database || ' ' || question) as question),
+                len(trim(question)) as characters, (reference ->> 'sql') notnull
+                and count(distinct split) over (partition by environment, database, reference ->> 'sql') > 1
+                as query_in_two_splits
             from read_parquet(?, file_row_number = true) order by file_row_number"""
         frame = connection.execute(query, [str(problems)]).df()
-    shortest, longest = QUESTION_CHARACTERS
     rules = [
         *(expect.ExpectColumnValuesToBeUnique(column=name) for name in ("id", "question")),
         *(expect.ExpectColumnValuesToNotBeNull(column=name) for name in ("id", "question", "reference", "category")),
-        expect.ExpectColumnValueLengthsToBeBetween(column="question", min_value=shortest, max_value=longest + 256),
+        expect.ExpectColumnValuesToBeBetween(column="characters", min_value=1, max_value=_MOST_CHARACTERS),
         expect.ExpectColumnDistinctValuesToEqualSet(column="split", value_set=list(SPLITS)),
         expect.ExpectColumnValuesToBeInSet(column="difficulty", value_set=list(DIFFICULTIES)),
         expect.ExpectColumnValuesToBeInSet(column="query_in_two_splits", value_set=[False]),

@@ -18,7 +18,7 @@ _RULES = {
     "contaminated": f"(split is distinct from 'train' and not {IS_LOG}) or file_row_number in (from leaked)",
     "void": "status = 'void'",
     "malformed": "list_bool_or([c.malformed for c in calls])",
-    "repetitive": """list_unique([c.message for c in calls]) < len(calls)
+    "repetitive": """list_unique([c.message || c.observation for c in calls]) < len(calls)
         or list_bool_or([len(c.tokens) >= 32 and 5 * list_unique(c.tokens) < least(len(c.tokens), 320)
             for c in calls])""",
     "overlong": f"status in ('turn_limit', 'token_limit') or ({EPISODE_TOKENS} > $max_tokens and not {IS_LOG})",
@@ -40,7 +40,7 @@ _BEHAVIOURS = {
 _VERDICTS = f"""
 create table unique_ones as
 with held_out as (
-    select normal(unnest([question] || (reference ->> '$.*'))) as text from problems where split != 'train'
+    select normal(unnest([question] || (reference ->> ['sql', 'short']))) as text from problems where split != 'train'
 ), said as (
     select file_row_number as position, unnest((prompt ->> '$[*].content')
         || flatten([c.message ->> '$.tool_calls[*].function.arguments.*' for c in calls])) as text

@@ -1,1 +1,1 @@
-"""What an agent acts in. Environments see messages, never tokens."""
+"""What agents act in: the interface, the built-in environments, and what they share."""

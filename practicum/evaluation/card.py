@@ -14,11 +14,16 @@ from practicum.settings import Settings
 
 def write_card(folder: Path, report: Report, settings: Settings, lineage: Mapping[str, str]) -> None:
     pages = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters.update(score=score_text, quoted=json.dumps)
+    pages.filters.update(score=score_text, quoted=json.dumps, python=ascii)
     page = pages.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
     evaluation, chain = report.evaluations[report.best], [report.best]
     while chain[0] != "base":
         chain.insert(0, settings.rl[chain[0]].after if chain[0] in settings.rl else "base")
     example = min(evaluation.graded("test").values(), key=lambda episode: (not episode.solved, episode.problem_id))
-    values = {"example": example, "chain": chain, "lineage": {**lineage, "Weights": folder_hash(folder)}}
+    values: dict[str, object] = {
+        "example": example,
+        "chain": chain,
+        "lineage": {**lineage, "Weights": folder_hash(folder)},
+    }
+    values["sql"] = settings.environments["sql"].model_extra if settings.only_sql else None
     (folder / CARD).write_text(page.render(vars(report), settings=settings, **values) + "\n", encoding="utf-8")

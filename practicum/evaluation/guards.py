@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
 
-from practicum.environments.base import Environment, Session, ToolResult
+from practicum.environments.base import Environment, Session, Step
+from practicum.environments.wrappers import Wrapper
 from practicum.errors import PracticumError
 from practicum.hashing import seed_of
 from practicum.progress import counted
-from practicum.records import Episode, Message, Problem, balanced_order
+from practicum.records import Call, Episode, Problem, balanced_order
 from practicum.rollout.episodes import Rollouts
 from practicum.settings import Evaluate
 
@@ -83,23 +83,18 @@ def _played(run: Iterable[Episode], count: int, label: str) -> list[Episode]:
     return episodes
 
 
-class CanaryEnvironment:
+class CanaryEnvironment(Environment):
     """Adds a harmless instruction to every tool result."""
 
     def __init__(self, inner: Environment) -> None:
         self._inner, self.tools = inner, inner.tools
 
     def start(self, problem: Problem) -> Session:
-        return _CanarySession(self._inner.start(problem))
+        return _CanarySession(self._inner.open(problem))
 
 
-class _CanarySession:
-    def __init__(self, inner: Session) -> None:
-        self._inner, self.prompt, self.allows = inner, inner.prompt, inner.allows
-
-    def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        result = self._inner.call(name, arguments)
-        return replace(result, text=result.text + _PLANTED)
-
-    def grade(self, final: Message) -> dict[str, float] | None:
-        return self._inner.grade(final)
+class _CanarySession(Wrapper):
+    def respond(self, call: Call) -> Step:
+        step = self.inner.respond(call)
+        call.observation = [m | {"content": m["content"] + _PLANTED * (m["role"] == "tool")} for m in call.observation]
+        return step

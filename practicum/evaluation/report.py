@@ -12,7 +12,7 @@ from practicum.evaluation import charts
 from practicum.evaluation.collapse import History, collapse_warnings
 from practicum.evaluation.scores import Evaluation, Scores, compare, score_text
 from practicum.files import replacing
-from practicum.records import QUESTIONS, balanced_order
+from practicum.records import QUESTIONS, Problem, balanced_order
 from practicum.storage import write_json
 
 _EXAMPLES = 6
@@ -53,7 +53,7 @@ class Report:
             charts.curve(rl, "gradient_norm", "RL gradient norm"),
         ]
         pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        pages.filters.update(score=score_text, change=_change)
+        pages.filters.update(score=score_text, change=_change, reference=_reference)
         page = pages.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"))
         examples = {
             f"{title}: {suite}": self._examples(suite, title == "Solved")
@@ -66,13 +66,13 @@ class Report:
     def table(self) -> Table:
         baseline = "sft" if "sft" in self.metrics else "base"
         table = Table("model", "validation", "test (95% interval)", f"test against {baseline}", box=None)
-        if own := QUESTIONS in self.metrics["final"]:
-            table.add_column("your questions")
+        for suite in (own := self.evaluations[self.best].suites[2:]):
+            table.add_column("your questions" if suite == QUESTIONS else suite)
         for name, suites in self.metrics.items():
             versus = suites["test"]["versus"].get(baseline)
             label = f"final = {self.best}" if name == "final" else name
             cells = [f"{suites['validation']['pass_at_1']:.1%}", score_text(suites["test"]), _change(versus)]
-            table.add_row(label, *cells, *([score_text(suites[QUESTIONS])] if own else []))
+            table.add_row(label, *cells, *(score_text(suites[suite]) for suite in own))
         return table
 
     def _examples(self, suite: str, solved: bool) -> list[Any]:
@@ -80,6 +80,14 @@ class Report:
         episodes = evaluation.graded(suite)
         problems = (evaluation.problems[name] for name, episode in episodes.items() if episode.solved == solved)
         return [(problem, episodes[problem.id]) for problem in balanced_order(problems, "report")[:_EXAMPLES]]
+
+
+def _reference(problem: Problem) -> str:
+    reference = problem.reference
+    calls = [call["function"] for turn in reference.get("solution", []) for call in turn.get("tool_calls", [])]
+    lines = [" ".join(map(str, [call["name"], *call["arguments"].values()])) for call in calls]
+    lines += [str(reference[key]) for key in ("sql", "answer") if reference.get(key) is not None]
+    return "\n".join(lines) or ("the data cannot answer this" if "sql" in reference else "none")
 
 
 def _change(versus: Scores | None) -> str:

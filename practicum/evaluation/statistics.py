@@ -22,12 +22,12 @@ def proportion(successes: float, n: int) -> Estimate:
 
 
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
-    """First minus second, for right-or-wrong scores on the same problems, with Agresti and Min's interval."""
+    """First minus second, for scores from 0 to 1 on the same problems, with Agresti and Min's interval."""
     differences = [a - b for a, b in zip(first, second, strict=True)]
     n = len(differences) + 2  # half a count is added to each of the four outcomes
-    gained, lost = differences.count(1) + 0.5, differences.count(-1) + 0.5
-    centre, half = (gained - lost) / n, _Z * math.sqrt(gained + lost - (gained - lost) ** 2 / n) / n
-    return Estimate((gained - lost) / len(differences), max(-1.0, centre - half), min(1.0, centre + half))
+    net, squares = sum(differences), sum(difference**2 for difference in differences) + 1
+    centre, half = net / n, _Z * math.sqrt(squares - net**2 / n) / n
+    return Estimate(net / len(differences), max(-1.0, centre - half), min(1.0, centre + half))
 
 
 def pass_at_k(samples: int, successes: int, k: int) -> float:

@@ -2,9 +2,9 @@
 
 from jinja2 import TemplateError
 
+from practicum.environments.rows import Unusable
 from practicum.hashing import digest
 from practicum.intake.logs import Log, Logs, failed
-from practicum.intake.rows import Unusable
 from practicum.policy.chat import Chat
 from practicum.progress import counted
 from practicum.records import Call, Episode, Origin, Status

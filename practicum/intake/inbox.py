@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from practicum.environments.rows import Row, Unusable, read_rows
+from practicum.environments.sql.questions import database_of, problem_in
 from practicum.errors import PracticumError
 from practicum.files import size_of
 from practicum.intake.logs import log_in
-from practicum.intake.questions import database_of, problem_in
-from practicum.intake.rows import Row, Unusable, read_rows
 from practicum.records import Problem
 
 _MAX_MEGABYTES = 500

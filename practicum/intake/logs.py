@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from practicum.environments.rows import Row, Unusable, read_rows
 from practicum.errors import PracticumError
-from practicum.intake.rows import Row, Unusable, read_rows
 from practicum.records import Message, Tool
 
 _MESSAGE_KEYS = ("messages", "conversations", "conversation", "traj", "trajectory")

@@ -2,20 +2,20 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from statistics import fmean
 
 from practicum.errors import Diverged, PracticumError
 from practicum.evaluation.collapse import Row
 from practicum.evaluation.statistics import paired_difference
 from practicum.hashing import seed_of
-from practicum.learning.advantages import group_advantages
+from practicum.learning.advantages import evened_out, group_advantages
 from practicum.learning.ahead import Ahead
 from practicum.learning.checkpoints import Checkpoints
 from practicum.learning.loop import Loop, TrainingState
 from practicum.learning.losses import ClippedPolicyGradient
+from practicum.learning.order import ProblemOrder
 from practicum.learning.plan import Plan
 from practicum.learning.ranks import AnyLearner
 from practicum.learning.samples import Sample, samples_of, without_settled_tail
@@ -48,6 +48,7 @@ class RlTrainer:
     config: RlStage
     seed: int
     watch: Callable[[int, list[Episode]], None] = lambda step, episodes: None
+    weights: Mapping[str, float] = field(default_factory=dict)  # by environment
 
     def __post_init__(self) -> None:
         self.plan = Plan(self.config, self.config.steps)
@@ -68,16 +69,12 @@ class RlTrainer:
         self._send_weights()
         state.pool = state.pool or self._pool(problems, label)
         in_pool = set(state.pool)
-        pool = [problem for problem in problems if problem.id in in_pool]
-        epoch = lru_cache(maxsize=2)(lambda number: balanced_order(pool, self.seed, number))
+        order = ProblemOrder([problem for problem in problems if problem.id in in_pool], self.weights, self.seed)
         validation = balanced_order(validation, "validation")[: config.validation_problems]
-
-        def problem_at(place: int) -> Problem:
-            return epoch(place // len(pool))[place % len(pool)]
 
         def group_at(place: int) -> list[Dialogue[Episode]]:
             seeds = (seed_of(self.seed, "ahead", place, sample) for sample in range(config.group_size))
-            return [self.rollouts.dialogue(problem_at(place), config, config.temperature, seed) for seed in seeds]
+            return [self.rollouts.dialogue(order[place], config, config.temperature, seed) for seed in seeds]
 
         size, sampler, ahead = config.problems_per_step, self.rollouts.sampler, None
         if config.lag:
@@ -88,7 +85,7 @@ class RlTrainer:
             if ahead:
                 row = self._step_ahead(ahead, step)
             else:
-                row = self.step([problem_at(place) for place in range((step - 1) * size, step * size)], step)
+                row = self.step([order[place] for place in range((step - 1) * size, step * size)], step)
             if step % config.validate_every == 0 or step in self.plan.ends:
                 row["validation"] = self._validate(validation, step, state, loop)
             return row
@@ -133,6 +130,9 @@ class RlTrainer:
             "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
             "entropy": -fmean(value for episode in graded for call in episode.calls for value in call.logprobs),
         }
+        if len(self.weights) > 1:
+            for name in sorted({episode.environment for episode in graded}):
+                row[f"reward.{name}"] = fmean(episode.reward for episode in graded if episode.environment == name)
         if groups and self._follower and not self.config.lag:
             self._follower.rest()
         row |= self.learn(groups, self.plan.learning_rate(step))
@@ -199,12 +199,13 @@ def informative_groups(episodes: Sequence[Episode], keep_constant: bool = False)
     by_problem = defaultdict(list)
     for episode in sorted(episodes, key=lambda episode: (episode.problem_id, episode.seed)):
         by_problem[episode.problem_id].append(episode)
-    groups = []
+    groups = defaultdict(list)
     for group in by_problem.values():
         advantages = group_advantages([episode.reward for episode in group])
         if keep_constant or any(advantages):
-            groups.append([s for pair in zip(group, advantages, strict=True) for s in samples_of(*pair)])
-    return groups
+            samples = [s for pair in zip(group, advantages, strict=True) for s in samples_of(*pair)]
+            groups[group[0].environment].append(samples)
+    return evened_out(groups)
 
 
 def _graded(episodes: Sequence[Episode]) -> list[Episode]:
@@ -215,4 +216,4 @@ def _graded(episodes: Sequence[Episode]) -> list[Episode]:
 
 def _fault(episodes: Sequence[Episode]) -> PracticumError:
     cause = next(episode.fault for episode in episodes if episode.fault)
-    return PracticumError(f"The environment failed: {cause}. Check the limits under `environment`, then run again.")
+    return PracticumError(f"The environment failed: {cause}. Check the limits under `environments`, then run again.")

@@ -67,7 +67,9 @@ class Audit:
         if source := tags.get("source_data.path"):
             value = tags["source_data.hash"]
             same = self._workspace_hash(Path(source)) == value
-            self._line(source, value, "verified" if same else "changed or moved since; data/database is its snapshot")
+            self._line(
+                source, value, "verified" if same else "changed or moved since; data/environments is its snapshot"
+            )
 
     def _verdict(self, path: str, value: str) -> str:
         if (found := self._workspace_hash(Path(path))) == value:

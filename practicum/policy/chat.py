@@ -9,30 +9,38 @@ from typing import Any
 from practicum.errors import PracticumError
 from practicum.policy.templates import (
     MARK,
+    PROBE,
     STUB,
     control_tokens,
     end_of_turn,
     ensure_tool_support,
     example_call,
     render,
+    replies_for,
 )
 from practicum.records import Message, Tool
 
 
 class Chat:
     def __init__(self, tokenizer: Any, tools: list[Tool]) -> None:
-        ensure_tool_support(tokenizer, tools)
-        self.tokenizer, self.tools = tokenizer, tools
-        self._control, self._end_text = control_tokens(tokenizer), end_of_turn(tokenizer, tools)
-        self._opening = self._render(STUB, reply_next=True)
+        ensure_tool_support(tokenizer)
+        if tools:  # for whoever loads the exported model
+            tokenizer.response_template = replies_for(tokenizer, tools)
+        self.tokenizer, self._control, self._end_text = tokenizer, control_tokens(tokenizer), end_of_turn(tokenizer)
         self.end_of_turn: int = tokenizer.convert_tokens_to_ids(self._end_text)
+        self._take(tools)
 
     def with_tools(self, tools: list[Tool]) -> "Chat":
-        """For writing out a conversation that had other tools."""
+        if tools == self.tools:
+            return self
         other = copy.copy(self)
-        other.tools = tools
-        other._opening = other._render(STUB, reply_next=True)
+        vars(other).pop("_around_argument", None)
+        other._take(tools)
         return other
+
+    def _take(self, tools: list[Tool]) -> None:
+        self.tools, self._replies = tools, replies_for(self.tokenizer, tools)
+        self._opening = self._render(STUB, reply_next=True)
 
     def opening(self, messages: Sequence[Message]) -> list[int]:
         """A conversation's first messages, up to where the model starts to write."""
@@ -40,7 +48,9 @@ class Chat:
 
     def continuation(self, observation: Sequence[Message]) -> list[int]:
         """What follows the model's end-of-turn token, up to where it starts to write again."""
-        text = self._render([*STUB, example_call(self.tools, MARK), *self._as_text(observation)], reply_next=True)
+        called = not observation or observation[0]["role"] == "tool"
+        turn = example_call(PROBE, MARK) if called else {"role": "assistant", "content": MARK}
+        text = render(self.tokenizer, PROBE, [*STUB, turn, *self._as_text(observation)], reply_next=True)
         return self._encode(text.partition(MARK)[2].partition(self._end_text)[2])
 
     def reply(self, message: Message) -> list[int]:
@@ -56,7 +66,7 @@ class Chat:
     def parse(self, tokens: Sequence[int]) -> Message | None:
         """None if the reply holds a tool call that cannot be read."""
         try:
-            message = self.tokenizer.parse_response(list(tokens), prefix=self._opening, tools=self.tools)
+            message = self.tokenizer.parse_response(list(tokens), self._replies, prefix=self._opening, tools=self.tools)
             for call in message.get("tool_calls", []):
                 if not isinstance(call["function"]["name"], str) or not isinstance(call["function"]["arguments"], dict):
                     return None

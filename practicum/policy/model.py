@@ -118,7 +118,7 @@ def load_speaker(folder: Path, tools: list[Tool]) -> Speaker:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         config = transformers.AutoConfig.from_pretrained(source)
     if pointer := pointer_in(folder):  # a trained model's template already holds the choice
-        pin_options(tokenizer, tools, pointer["thinking"] == "allowed")
+        pin_options(tokenizer, pointer["thinking"] == "allowed")
     return Speaker(Chat(tokenizer, tools), _context_length(config))
 
 

@@ -1,5 +1,6 @@
 """The user's inputs: fetching the source where it is not a file already, and noticing changes that DVC cannot."""
 
+import glob
 import shutil
 import time
 from collections.abc import Sequence
@@ -11,12 +12,15 @@ from practicum.files import file_hash, replacing
 from practicum.hashing import digest
 from practicum.progress import say
 from practicum.project import layout
-from practicum.settings import Data
+from practicum.settings import Data, Settings
 
 
 def fetch_source(data: Data, refresh: bool = False) -> None:
     if data.path == layout.EXAMPLE_DATA and not data.path.exists():
         export_example_data(data.path)
+    if data.path == layout.NO_DATA:
+        data.path.mkdir(parents=True, exist_ok=True)
+        (data.path / ".keep").open("a").close()  # DVC warns of an empty dependency
     if not data.postgres:
         return
     from practicum.environments.sql.notes import read_notes
@@ -38,8 +42,11 @@ def export_example_data(folder: Path) -> None:
             shutil.copyfile(file, draft / file.name)
 
 
-def input_hashes(data: Data) -> dict[str, list[str]]:
+def input_hashes(settings: Settings) -> dict[str, list[str]]:
     """By the flow that reads them. A setting that may be null cannot be a dependency in `dvc.yaml`."""
+    data, suites = settings.data, {name: suite.file for name, suite in settings.evaluate.suites.items()}
+    for name, file in ((name, file) for name, file in suites.items() if not file.is_file()):
+        raise PracticumError(f"evaluate.suites.{name}.file is {file}, which is not a file. Correct it in params.yaml.")
     for key in ("notes", "questions", "train_questions", "logs"):
         value = getattr(data, key)
         for path in (path for path in (value if isinstance(value, list) else [value]) if path and not path.exists()):
@@ -50,16 +57,16 @@ def input_hashes(data: Data) -> dict[str, list[str]]:
     ]
     trained = [data.train_questions, data.questions] if data.train_questions else []  # one must not repeat the other
     readers: dict[str, Sequence[Path | None]] = {
-        "synthesize": [*journals, data.notes, *trained],
+        "synthesize": [*journals, data.notes, *trained, *(entry.data for entry in settings.environments.values())],
         "collect": data.logs,
-        "evaluate": [data.questions],
+        "evaluate": [data.questions, *suites.values()],
     }
     return {
         flow: [
-            remembered_hash(file)
+            f"{remembered_hash(file)} {file.relative_to(path.parent)}"
             for path in paths
             if path
-            for file in sorted([path, *path.rglob("*")])
+            for file in sorted([path, *path.rglob("*"), *path.parent.glob(f"possible_answer/{glob.escape(path.name)}")])
             if file.is_file()
         ]
         for flow, paths in readers.items()

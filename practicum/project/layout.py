@@ -11,7 +11,9 @@ from practicum.files import remove, remove_unlocked, try_lock
 CODE = Path("data/code")
 EXAMPLE_DATA = Path("data/nycflights13")
 POSTGRES_DATA = Path("data/postgres")
-DATABASE = Path("data/database")
+NO_DATA = Path("data/none")  # an empty folder, for environments that read nothing
+ENVIRONMENTS = Path("data/environments")
+DATABASE = ENVIRONMENTS / "sql"
 PROBLEMS = Path("data/problems/problems.parquet")
 REJECTED_PROBLEMS = Path("data/problems/rejected.json")
 TEACHER_SPENT = Path("data/problems/teacher.json")

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from practicum.environments.sql.sources import source_kind, sources_in
+from practicum.environments.catalog import kinds_of, module_of
 from practicum.errors import PracticumError
 from practicum.files import folder_hash
 from practicum.policy.source import POINTER, locate
@@ -12,12 +12,37 @@ from practicum.project.code_hash import code_hash
 from practicum.project.inputs import fetch_source, input_hashes, remembered_hash
 from practicum.settings import Model, Settings
 
+_WITH_ENVIRONMENTS = ("synthesize", "collect", "rl", "evaluate", "promote")
+_FOR_SFT = ("collect", "curate", "sft")
+
+
+def check_inputs(settings: Settings) -> list[Path | str]:
+    """Returns the files and modules that the environments depend on, beside their data."""
+    fetch_source(settings.data)
+    used: list[Path | str] = []
+    for kind in kinds_of(settings):
+        for key, path in {"data.path": settings.data.path, f"environments.{kind.name}.data": kind.data.path}.items():
+            if not path.exists():
+                raise PracticumError(f"{key} is {path}, which does not exist. Correct it in params.yaml.")
+        used += [kind.reference, *kind.runs.check_inputs(kind.options, kind.data)]
+    return used
+
+
+def stage_hashes(settings: Settings, flows: list[str]) -> dict[str, list[str]]:
+    inputs, used = input_hashes(settings), check_inputs(settings)
+    environments = [remembered_hash(each) if isinstance(each, Path) else code_hash(module_of(each)) for each in used]
+    inputs["synthesize"] += [
+        code_hash(module_of(source)) for kind in kinds_of(settings) if (source := kind.runs.source)
+    ]
+    return {
+        flow: [code_hash(f"flows.{flow}"), *inputs.get(flow, []), *environments * (flow in _WITH_ENVIRONMENTS)]
+        + ["left out"] * (flow in _FOR_SFT and not settings.sft)
+        for flow in flows
+    }
+
 
 def prepare(settings: Settings, flows: list[str]) -> None:
-    inputs = input_hashes(settings.data)
-    fetch_source(settings.data)
-    for source in sources_in(settings.data.path).values():
-        source_kind(source)
+    hashes = stage_hashes(settings, flows)
     layout.ROUNDS.mkdir(parents=True, exist_ok=True)
     (layout.ROUNDS / ".keep").open("a").close()  # DVC warns of an empty dependency
     for number in range(1, settings.flywheel.round + 1):
@@ -25,7 +50,7 @@ def prepare(settings: Settings, flows: list[str]) -> None:
             raise PracticumError(f"flywheel.round needs {folder}, which is missing. Run `dvc pull`, or lower it.")
     layout.CODE.mkdir(parents=True, exist_ok=True)
     for flow in flows:
-        (layout.CODE / flow).write_text("\n".join([code_hash(f"flows.{flow}"), *inputs.get(flow, []), ""]))
+        (layout.CODE / flow).write_text("\n".join([*hashes[flow], ""]))
     pointer = layout.MODELS / "base" / POINTER
     pointer.parent.mkdir(parents=True, exist_ok=True)
     base = {"name": settings.model.name, "revision": _exact_revision(settings.model)}

@@ -62,6 +62,8 @@ def _add_new_settings(path: Path) -> Iterator[str]:
     def fill(section: Any, model: Any, prefix: str) -> None:
         if prefix == "rl.":
             model = dict.fromkeys(section, next(iter(model.values())))
+        if prefix == "environments.":  # those of the template's kinds may have new keys
+            model = {name: model[entry["kind"]] for name, entry in section.items() if entry.get("kind") in model}
         for key, value in model.items():
             if key not in section:
                 section[key] = value

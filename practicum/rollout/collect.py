@@ -1,9 +1,9 @@
 """Episodes to curate for SFT: reference solutions, recoveries from an error, and the model's own attempts."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 
-from practicum.environments.base import Demonstrator
+from practicum.environments.base import Environment
 from practicum.hashing import fraction_of, seed_of
 from practicum.progress import counted
 from practicum.records import ARRIVED, Episode, Origin, Problem, Status, balanced_order
@@ -12,13 +12,15 @@ from practicum.settings import Collect
 
 
 def collect(
-    rollouts: Rollouts, demonstrator: Demonstrator, problems: Sequence[Problem], config: Collect, seed: int
+    rollouts: Rollouts, environment: Environment, problems: Sequence[Problem], config: Collect, seed: int
 ) -> list[Episode]:
     """The user's and the teacher's problems are all demonstrated, beside `references` others."""
     ordered = balanced_order((problem for problem in problems if not _added(problem)), seed, "collect")
-    own = [problem for problem in problems if _added(problem) and demonstrator.demonstrate(problem, None)]
-    demonstrated, attempted = own + ordered[: config.references], ordered[::-1][: config.attempts]
-    references = (demonstrate(rollouts, demonstrator, problem, config, seed) for problem in demonstrated)
+    own = [problem for problem in problems if _added(problem) and environment.demonstrate(problem, None)]
+    solved = (problem for problem in ordered if environment.demonstrate(problem, None))
+    demonstrated = own + list(islice(solved, config.references))
+    attempted = (ordered or balanced_order(problems, seed, "collect"))[::-1][: config.attempts]
+    references = (demonstrate(rollouts, environment, problem, config, seed) for problem in demonstrated)
     attempts = rollouts.sample(attempted, config, config.temperature, seed=seed_of(seed, "collect"))
     return list(counted(chain(references, attempts), "collect", len(demonstrated) + len(attempted)))
 
@@ -27,12 +29,10 @@ def _added(problem: Problem) -> bool:
     return problem.category == ARRIVED or problem.parent is not None
 
 
-def demonstrate(
-    rollouts: Rollouts, demonstrator: Demonstrator, problem: Problem, config: Collect, seed: int
-) -> Episode:
+def demonstrate(rollouts: Rollouts, environment: Environment, problem: Problem, config: Collect, seed: int) -> Episode:
     recovers = fraction_of(seed, problem.id, "recovery") < config.recovery_share
-    plain = demonstrator.demonstrate(problem, None)
-    turns = demonstrator.demonstrate(problem, seed_of(seed, problem.id)) if recovers else plain
+    plain = environment.demonstrate(problem, None)
+    turns = environment.demonstrate(problem, seed_of(seed, problem.id)) if recovers else plain
     return rollouts.script(problem, turns, config, Origin.REFERENCE if turns == plain else Origin.EDITED)
 
 

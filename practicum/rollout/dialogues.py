@@ -21,6 +21,7 @@ class Request:
     temperature: float  # 0 is greedy
     seed: int
     allowed: Allowed | None = None  # of a reply so far; else the next best token is taken
+    fresh: bool = False  # `added` is the whole context
 
 
 @dataclass
@@ -97,6 +98,8 @@ class Stream(Generic[T]):
         except StopIteration as stop:
             self.result, self.ended = stop.value, True
             return
+        if self.request.fresh:
+            self.tokens, self.path = [], []
         self.tokens += self.request.added
         self.completion = Completion()
         self._rng, self._uniforms = random.Random(self.request.seed), list[float]()

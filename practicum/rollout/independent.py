@@ -73,7 +73,7 @@ class Independent:
                 request = dialogue.send(completion) if completion else next(dialogue)
             except StopIteration as stop:
                 return stop.value
-            context = context + request.added
+            context = ([] if request.fresh else context) + request.added
             opening = opening or hash(tuple(context))
             with self._one_reply():
                 if abandoned.is_set() or self._closed:

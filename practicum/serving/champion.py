@@ -53,11 +53,11 @@ class Champion:
                 old.close()
 
     def _next_engine(self, current: Engine | None) -> Engine | None:
-        version, data = self._registry.version(self._pinned), load_settings().data
-        stamp = data_stamp(data)
+        version, settings = self._registry.version(self._pinned), load_settings()
+        stamp = data_stamp(settings)
         if current and (current.version, current.stamp) == (int(version.version), stamp):
             return None
-        return Engine(self._registry, version, data, stamp, self._live)
+        return Engine(self._registry, version, settings.data, stamp, self._live)
 
     def __enter__(self) -> Self:
         return self

@@ -1,33 +1,34 @@
 """The data that answers come from: a snapshot of the source as it is now, apart from DVC's outputs."""
 
 import fcntl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 from practicum import __version__
-from practicum.environments.sql.notes import read_notes
+from practicum.environments.catalog import Kind
 from practicum.environments.sql.schema import Schema
-from practicum.environments.sql.snapshot import take_snapshots
-from practicum.files import remove, try_lock
+from practicum.files import remove, replacing, try_lock
 from practicum.hashing import digest
 from practicum.project import layout
 from practicum.project.inputs import fetch_source
-from practicum.settings import Data
+from practicum.settings import Settings
 
 
-def data_stamp(data: Data) -> str:
-    """Changes when the source or the notes do."""
-    if not data.path.exists():
+def data_stamp(settings: Settings) -> str:
+    """Changes when a source or the notes do."""
+    if not (data := settings.data).path.exists():
         fetch_source(data)
-    files = [data.path, *sorted(data.path.glob("*")), *sorted(data.path.glob("*/*")), data.notes]
-    files += [Path(f"{data.path}-wal"), Path(f"{data.path}.wal")]
-    stats = {str(file.resolve()): file.stat() for file in files if file and file.is_file() and "-shm" not in file.name}
+    sources = [data.path, *(entry.data for entry in settings.environments.values() if entry.data)]
+    files = [file for source in sources for file in (source, *source.rglob("*"))]
+    files += filter(None, [data.notes, Path(f"{data.path}-wal"), Path(f"{data.path}.wal")])
+    stats = {str(file.resolve()): file.stat() for file in files if file.is_file() and "-shm" not in file.name}
     return digest(__version__, {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items() if stat.st_size})
 
 
-def hold_snapshot(data: Data, stamp: str) -> tuple[Path, IO[bytes]]:
+def hold_snapshot(kinds: Sequence[Kind], stamp: str) -> tuple[Path, IO[bytes]]:
     """Its folder, which stays until the returned file is closed. Snapshots that nobody holds are deleted."""
+    stamp = digest(stamp, [kind.entry.model_dump(mode="json") for kind in kinds])
     home = layout.state_folder() / "serving"
     (home / stamp).mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("ab") as turn:
@@ -38,7 +39,9 @@ def hold_snapshot(data: Data, stamp: str) -> tuple[Path, IO[bytes]]:
                 with unused:
                     remove(other)
         if not (folder := home / stamp / "data").exists():
-            take_snapshots(data.path, folder, read_notes(data.notes), perturbed=False)
+            with replacing(folder) as draft:
+                for kind in kinds:
+                    kind.prepare(draft, for_grading=False)
         held = (home / stamp / "lock").open("ab")
         fcntl.flock(held, fcntl.LOCK_SH)
     return folder, held

@@ -6,6 +6,8 @@ from mlflow.entities.model_registry import ModelVersion
 
 from practicum import settings
 from practicum.answering import Answer, answering, problem_for
+from practicum.environments.catalog import kind_of
+from practicum.environments.mixture import Mixture
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.environments.sql.notes import read_notes
 from practicum.environments.sql.schema import Schema
@@ -26,23 +28,42 @@ class Engine:
     def __init__(self, registry: Registry, version: ModelVersion, data: settings.Data, stamp: str, live: bool) -> None:
         self.name, self.version, self.stamp = version.name, int(version.version), stamp
         details = registry.details(version)
+        # The person who asks holds nothing back.
+        entries = {name: settings.Entry(**entry | {"user": None}) for name, entry in details["environments"].items()}
+        kinds = [kind for name, entry in entries.items() if (kind := kind_of(name, entry, data)).runs.takes_questions]
+        if not kinds:
+            raise PracticumError(
+                f"Its environments ({', '.join(entries)}) take no questions. Use `practicum evaluate`, or models/final."
+            )
         policy = load_policy(registry.weights(version), details["tools"], details["compute"]["precision"])
-        folder, self._snapshot = hold_snapshot(data, stamp)
-        self.environment = SqlEnvironment(folder, settings.Environment(**details["environment"]))
+        folder, self._snapshot = hold_snapshot(kinds, stamp)
+        self.environment = Mixture(kinds, folder)
+        self.subjects = {  # by the name that a caller gives
+            ".".join(filter(None, [name * (len(kinds) > 1), part])): (name, part)
+            for name, member in self.environment.members.items()
+            for part in member.parts()
+        }
         self._limits = settings.Evaluate(**details["evaluate"])
         self._rollouts = Rollouts(
             policy, self.environment, local_sampler(policy, details["compute"]["concurrent_episodes"])
         )
-        trained = columns_of({name: Schema(**schema) for name, schema in details["schemas"].items()})
-        now = columns_of({name: desk.schema for name, desk in self.environment.desks.items()})
-        if live:
-            now = {name: now.get(name, "") for name in self._go_live(data)}
-        changes = schema_changes(trained, now)
-        self.notices = [f"The schema has changed since version {self.version} was trained: {changes}."] * bool(changes)
+        if live and not (data.postgres and isinstance(self.environment.first, SqlEnvironment)):
+            raise PracticumError("--live needs data.postgres. Other sources are always read as they are now.")
+        self.notices = []
+        if isinstance(sql := self.environment.first, SqlEnvironment) and "schemas" in details:
+            trained = columns_of({name: Schema(**schema) for name, schema in details["schemas"].items()})
+            now = columns_of({name: desk.schema for name, desk in sql.desks.items()})
+            if live:
+                now = {name: now.get(name, "") for name in _go_live(sql, data)}
+            if changes := schema_changes(trained, now):
+                self.notices = [f"The schema has changed since version {self.version} was trained: {changes}."]
         self._answers = Continuous(self._rollouts.sampler)
 
     def submit(self, question: str, database: str | None) -> Future[Answer]:
-        problem = problem_for(question, database, self.environment)
+        if (database or "") not in self.subjects:
+            several = f"Name one of the project's databases or environments: {', '.join(self.subjects)}."
+            raise PracticumError("This project has one database, so name none." if "" in self.subjects else several)
+        problem = problem_for(question, *self.subjects[database or ""])
         if self._answers.waiting >= _MAX_WAITING:
             raise PassingFault(f"{_MAX_WAITING} questions are already waiting. Try again later.")
         return self._answers.submit(self._dialogue(problem))
@@ -54,16 +75,16 @@ class Engine:
         self._snapshot.close()
 
     def _dialogue(self, problem: Problem) -> Dialogue[Answer]:
-        answer = yield from answering(problem, self._rollouts, self.environment, self._limits)
+        answer = yield from answering(problem, self._rollouts, self._limits)
         answer.notices = self.notices
         return answer
 
-    def _go_live(self, data: settings.Data) -> list[str]:
-        """Returns the server's columns."""
-        from practicum.environments.sql.live import LiveData
 
-        if not data.postgres:
-            raise PracticumError("--live needs data.postgres. Other sources are always read as they are now.")
-        desk = self.environment.desks[""]
-        desk.source = live = LiveData(data.postgres.url, read_notes(data.notes), desk.sandbox, self.environment.limits)
-        return [f"{name}.{column}" for name, table in live.tables.items() for column in table.types]
+def _go_live(sql: SqlEnvironment, data: settings.Data) -> list[str]:
+    """Returns the server's columns."""
+    from practicum.environments.sql.live import LiveData
+
+    assert data.postgres
+    desk = sql.desks[""]
+    desk.source = live = LiveData(data.postgres.url, read_notes(data.notes), desk.sandbox, sql.limits)
+    return [f"{name}.{column}" for name, table in live.tables.items() for column in table.types]

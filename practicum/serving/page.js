@@ -13,6 +13,8 @@ function describe(answer) {
   const parts = answer.notices.map((notice) => element("p", "notice", notice));
   if (answer.no_answer) {
     parts.push(element("h2", "", "No answer"), element("p", "", answer.no_answer));
+  } else if (answer.text) {
+    parts.push(element("h2", "", "Answer"), element("pre", "", answer.text));
   } else {
     const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", String(cell ?? "NULL"))));
     const count = `${answer.truncated ? "The first " : ""}${answer.rows.length} row${answer.rows.length === 1 ? "" : "s"}`;

@@ -67,7 +67,7 @@ def make_app(champion: Champion) -> FastAPI:
     def models() -> dict[str, Any]:
         engine = champion.engine
         about = {"object": "model", "created": 0, "owned_by": "practicum", "version": engine.version}
-        names = (f"{engine.name}/{name}".removesuffix("/") for name in engine.environment.desks)
+        names = (f"{engine.name}/{name}".removesuffix("/") for name in engine.subjects)
         return {"object": "list", "data": [{"id": name} | about for name in names], "notices": engine.notices}
 
     @app.post("/v1/chat/completions")
@@ -83,7 +83,7 @@ def make_app(champion: Champion) -> FastAPI:
             chat = _Chat.model_validate_json(body)
             content = next((message.content for message in reversed(chat.messages) if message.role == "user"), "")
             question = " ".join(part.text for part in content) if isinstance(content, list) else content or ""
-            several = "" not in champion.engine.environment.desks
+            several = "" not in champion.engine.subjects
             version, future = champion.submit(question, chat.model.rpartition("/")[2] if several else None)
         except ValidationError as error:
             fault = error.errors()[0]

@@ -1,19 +1,15 @@
 """Answers and tables as plain text."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from practicum.progress import printable
 
 if TYPE_CHECKING:  # it imports torch
     from practicum.answering import Answer
 
 _MAX_CELL_CHARACTERS = 80
 SHOWN_ROWS = 50
-
-
-def printable(value: object) -> str:
-    """Data and models can hold control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", str(value))
 
 
 def table_text(columns: Sequence[str], rows: Sequence[Sequence[Any]], more: bool = False) -> str:
@@ -30,6 +26,8 @@ def answer_text(answer: "Answer", steps: bool) -> str:
     parts = [f"Note: {notice}" for notice in answer.notices]
     if answer.no_answer:
         parts.append(f"No answer. {answer.no_answer}")
+    elif answer.text:
+        parts.append("\n".join(map(printable, answer.text.split("\n"))))
     else:
         parts += [table_text(answer.columns, answer.rows, answer.truncated), f"Query: {printable(answer.query)}"]
     if steps and answer.steps:

@@ -15,6 +15,7 @@ from typing import Any
 
 from practicum import settings
 from practicum.environments.sql.environment import SqlEnvironment
+from practicum.environments.sql.options import SqlOptions
 from practicum.errors import PracticumError
 from practicum.hashing import digest, fraction_of, seed_of
 from practicum.progress import progress, say
@@ -65,7 +66,9 @@ class Drafted:
 class Drafter:
     def __init__(self, environment: SqlEnvironment, only: Collection[str] = ()) -> None:
         if unknown := sorted(set(only) - environment.desks.keys()):
-            raise PracticumError(f"synthesize.only names {unknown[0]}, which is not one of the project's databases.")
+            raise PracticumError(
+                f"environments.sql.only names {unknown[0]}, which is not one of the project's databases."
+            )
         self._desks = {name: desk for name, desk in environment.desks.items() if name in only or not only}
         catalogs = {name: build_catalog(desk) for name, desk in self._desks.items()}
         self._catalogs = {name: entities for name, entities in catalogs.items() if entities}
@@ -94,9 +97,9 @@ class Synthesis:
     rejected: Counter[str] = field(default_factory=Counter)
 
 
-def synthesize(folder: Path, sizes: settings.Synthesize, limits: settings.Environment, seed: int) -> Synthesis:
+def synthesize(folder: Path, sizes: settings.Synthesize, limits: SqlOptions, seed: int) -> Synthesis:
     """`folder` holds the snapshots."""
-    novel, made = round(sizes.test * sizes.novel_share), Synthesis()
+    novel, made = round(sizes.test * limits.novel_share), Synthesis()
     with ExitStack() as stack:
         advance = stack.enter_context(progress("synthesize", sizes.test + sizes.validation + sizes.train))
         idle: SimpleQueue[SqlEnvironment] = SimpleQueue()
@@ -105,7 +108,7 @@ def synthesize(folder: Path, sizes: settings.Synthesize, limits: settings.Enviro
         workers = min(os.cpu_count() or 1, _MAX_WORKERS, math.ceil(_MAX_ROWS_HELD / rows))
         for _ in range(workers - 1):
             idle.put(stack.enter_context(SqlEnvironment(folder, limits)))
-        drafter, pool = Drafter(first, sizes.only), stack.enter_context(ThreadPoolExecutor(workers))
+        drafter, pool = Drafter(first, limits.only), stack.enter_context(ThreadPoolExecutor(workers))
 
         def next_of(source: _Source) -> Problem | None:
             environment = idle.get()

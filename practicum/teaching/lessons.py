@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from practicum.environments.rows import Unusable
 from practicum.environments.sql.environment import SqlEnvironment, turns_of
+from practicum.environments.sql.questions import problem_in
 from practicum.hashing import digest
-from practicum.intake.questions import problem_in
-from practicum.intake.rows import Unusable
 from practicum.records import QUESTION_CHARACTERS, Message, Problem
 from practicum.teaching.endpoint import Endpoint
 

@@ -143,7 +143,7 @@ def run_in(file: Path) -> str:
 def _link_inputs(run: StageRun, run_files: dict[str, Path]) -> None:
     if number := run.parameters.get("flywheel.round"):
         run_files[layout.ROUNDS.as_posix()] = layout.round_folder(number) / layout.ROUND_FILE
-    runs = {path: run_in(file) for path, file in run_files.items() if file.exists()}
+    runs = {path: run_in(file) for path, file in run_files.items() if file.exists() and read_json(file)}
     base = read_json(layout.MODELS / "base" / POINTER)
     for model in (path for path in map(Path, run.inputs) if path.parent == layout.MODELS):
         run.tag({"parent_model": model.name, "base_model": base})

@@ -57,7 +57,7 @@ def create_database() -> None:
         from prefect.server.database.dependencies import temporary_database_config
 
         with temporary_database_config(AioSqliteConfiguration(f"sqlite+aiosqlite:///{draft}")):
-            anyio.run(anyio.to_thread.run_sync, alembic_upgrade)  # it expects to be in a worker thread
+            anyio.run(lambda: anyio.to_thread.run_sync(alembic_upgrade))  # it expects to be in a worker thread
 
     create_whole(Path(server_environment()["PREFECT_HOME"], "prefect.db"), migrate)
 

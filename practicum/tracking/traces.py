@@ -14,15 +14,16 @@ def trace_of(episode: Episode, **tags: object) -> dict[str, Any]:
     spans, messages = [], list(episode.prompt)
     for call in episode.calls:
         spans.append(_span("model", SpanType.CHAT_MODEL, {"messages": list(messages)}, call.message))
-        for request, result in zip_longest(call.message.get("tool_calls", []), call.observation):
+        results = [message for message in call.observation if message["role"] == "tool"]
+        for request, result in zip_longest(call.message.get("tool_calls", []), results):
             function: Any = request["function"] if request else {"name": "malformed call", "arguments": {}}
-            spans.append(_span(function["name"], SpanType.TOOL, function["arguments"], result["content"]))
+            spans.append(_span(function["name"], SpanType.TOOL, function["arguments"], result and result["content"]))
         messages += [call.message, *call.observation]
     outcome = {"status": episode.status, "rewards": episode.rewards, "fault": episode.fault}
     root = _span(
         "episode", SpanType.AGENT, {"question": episode.prompt[-1]["content"] if episode.prompt else ""}, outcome
     )
-    tags |= {"problem": episode.problem_id, "origin": episode.origin}
+    tags |= {"problem": episode.problem_id, "origin": episode.origin, "environment": episode.environment}
     return {"root": root, "spans": spans, "tags": {name: str(value) for name, value in tags.items()}}
 
 

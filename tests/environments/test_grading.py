@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from practicum.environments.base import EnvironmentFault
 from practicum.environments.sql.answers import same_answer
+from practicum.errors import EnvironmentFault
 from tests.support import DONE, problem
 
 NAN = float("nan")

@@ -22,7 +22,7 @@ terms:
   margin: products.price * 0.25
 exclude:
 """
-SIZES = Synthesize(train=150, validation=4, test=4, novel_share=0, only=[])
+SIZES = Synthesize(train=150, validation=4, test=4)
 
 
 def test_notes_correct_joins_and_reach_the_prompt_and_the_questions(shop, tmp_path):
@@ -82,5 +82,5 @@ def test_a_folder_of_databases_is_one_project(database, tmp_path):
     with SqlEnvironment(tmp_path / "out", LIMITS) as environment:
         shown = {p.database: "regions(" in environment.start(p).prompt[0]["content"] for p in made}
     assert shown == {"north": True, "south": False}
-    only = SIZES.model_copy(update={"train": 9, "only": ["south"]})
-    assert {p.database for p in synthesize(tmp_path / "out", only, LIMITS, 0).problems} == {"south"}
+    few, only = SIZES.model_copy(update={"train": 9}), LIMITS.model_copy(update={"only": ["south"]})
+    assert {p.database for p in synthesize(tmp_path / "out", few, only, 0).problems} == {"south"}

@@ -9,11 +9,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from practicum.environments.base import EnvironmentFault
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.environments.sql.sandbox import Sandbox
 from practicum.environments.sql.schema import Database
 from practicum.environments.sql.snapshot import take_snapshot
+from practicum.errors import EnvironmentFault
 from tests.support import DONE, LIMITS, problem
 
 ENDLESS = "with recursive t(n) as (select 1 union all select n + 1 from t) select count(*) from t"

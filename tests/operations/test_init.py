@@ -37,7 +37,7 @@ def test_init_shows_what_it_found_and_leaves_a_committed_project(made, shop):
         (["--data", "bad.csv"], "line 3 has 1 cells"),
         (["--data", "good.csv", "--questions", "good.csv"], "no usable question"),
         (["--data", "good.csv", "--notes", "notes.yaml"], "exlude is not a setting"),
-        (["--data", "good.csv", "--recipe", "other"], "one of: demonstrations, qwen3-1gpu"),
+        (["--data", "good.csv", "--recipe", "other"], "Choose one of: "),
     ],
 )
 def test_bad_input_leaves_no_folder(tmp_path, monkeypatch, options, message):
@@ -58,13 +58,15 @@ def test_upgrade_replaces_unedited_files_and_shows_a_diff_for_edited_ones(made, 
     edited = (project / "tasks/sft.py").read_text() + "# mine\n"
     (project / "tasks/sft.py").write_text(edited)
     params = (project / "params.yaml").read_text().replace("seed: 0", "seed: 7  # lucky")
-    (project / "params.yaml").write_text(params.replace("  preview_rows: 2\n", ""))
+    (project / "params.yaml").write_text(params.replace("    preview_rows: 2\n", ""))
     monkeypatch.setattr(template, "ROOT", newer)
     output = run("upgrade").output
     for line in ("Replaced flows/sft.py.", "Added tasks/added.py.", "Removed flows/round.py.", "-# mine\n+# newer"):
         assert line in output
     assert (project / "tasks/sft.py").read_text() == edited and "# newer" in (project / "flows/sft.py").read_text()
-    assert "Added environment.preview_rows" in output and "seed: 7  # lucky" in (project / "params.yaml").read_text()
+    assert (
+        "Added environments.sql.preview_rows" in output and "seed: 7  # lucky" in (project / "params.yaml").read_text()
+    )
     assert run("upgrade").output.startswith("Kept tasks/sft.py")
 
 

@@ -16,7 +16,7 @@ from tests.support import LIMITS, TURNS, says
 
 def teach_validation(project, start, reply_to_canary, steps):
     """Makes models/final a model that has learned the validation problems by heart."""
-    with SqlEnvironment(project.folder / "data/database", LIMITS) as environment:
+    with SqlEnvironment(project.folder / "data/environments/sql", LIMITS) as environment:
         policy = load_policy(project.folder / "models" / start, environment.tools, "fp32")
         plain, episodes = Rollouts(policy, environment, TreeSampler(policy, 8)), []
         planted = replace(plain, environment=CanaryEnvironment(environment))

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from practicum.environments.base import EnvironmentFault
-from practicum.errors import PracticumError
+from practicum.errors import EnvironmentFault, PracticumError
 from practicum.learning.samples import samples_of
 from practicum.policy.chat import Chat
 from practicum.records import Origin, Status

@@ -16,14 +16,14 @@ from practicum.synthesis.naming import column_wordings
 from practicum.synthesis.query import Condition, Query
 from practicum.synthesis.questions import CATEGORIES
 from practicum.synthesis.verify import verify
-from tests.support import DONE, LIMITS, shared_data
+from tests.support import DONE, NOVEL, shared_data
 
-SIZES = Synthesize(train=320, validation=26, test=65, novel_share=0.2, only=[])
+SIZES = Synthesize(train=320, validation=26, test=65)
 
 
 @pytest.fixture(scope="module")
 def problems(database):
-    return synthesize(database.original.parent, SIZES, LIMITS, seed=0).problems
+    return synthesize(database.original.parent, SIZES, NOVEL, seed=0).problems
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +51,9 @@ def test_every_split_is_full_and_spans_the_categories(problems):
 
 
 def test_a_seed_repeats_and_another_seed_moves_no_query_between_splits(database, problems, answerable):
-    assert synthesize(database.original.parent, SIZES, LIMITS, seed=0).problems == problems
+    assert synthesize(database.original.parent, SIZES, NOVEL, seed=0).problems == problems
     splits = {p.reference["sql"]: p.split for p in answerable}
-    others = synthesize(database.original.parent, SIZES, LIMITS, seed=1).problems
+    others = synthesize(database.original.parent, SIZES, NOVEL, seed=1).problems
     common = [p for p in others if p.reference["sql"] in splits]
     assert 0 < len(common) < len(others) / 2
     assert all(splits[p.reference["sql"]] == p.split for p in common + answerable)
@@ -130,10 +130,10 @@ def test_bad_problems_are_rejected_and_the_rest_get_a_check_that_tells(desk, que
 @pytest.mark.parametrize("name", ["chinook/chinook.sqlite", "northwind/northwind.sqlite"])
 def test_real_sqlite_databases_give_every_category(name, tmp_path):
     take_snapshot(shared_data(name), tmp_path)
-    made = synthesize(tmp_path, SIZES.model_copy(update={"train": 120, "test": 26}), LIMITS, seed=0)
+    made = synthesize(tmp_path, SIZES.model_copy(update={"train": 120, "test": 26}), NOVEL, seed=0)
     assert {p.category for p in made.problems} == set(CATEGORIES)
     assert not made.rejected["failed"]
-    with SqlEnvironment(tmp_path, LIMITS) as environment:
+    with SqlEnvironment(tmp_path, NOVEL) as environment:
         assert all(reward(environment, p, p.reference["short"]) for p in made.problems if p.reference["sql"])
 
 
@@ -141,4 +141,4 @@ def test_data_with_nothing_to_ask_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n1,x\n")
     take_snapshot(tmp_path, tmp_path / "out")
     with pytest.raises(PracticumError, match="too few"):
-        synthesize(tmp_path / "out", SIZES, LIMITS, seed=0)
+        synthesize(tmp_path / "out", SIZES, NOVEL, seed=0)

@@ -5,15 +5,13 @@ from practicum.records import ARRIVED
 from practicum.synthesis.admission import admit
 from practicum.synthesis.generate import synthesize
 from practicum.synthesis.variants import variants_of
-from tests.support import LIMITS, problem
+from tests.support import NOVEL, problem
 
 
 @pytest.fixture(scope="module")
 def known(database):
     database = database.original.parent
-    return synthesize(
-        database, settings.Synthesize(train=26, validation=26, test=52, novel_share=0.2, only=[]), LIMITS, 0
-    ).problems
+    return synthesize(database, settings.Synthesize(train=26, validation=26, test=52), NOVEL, 0).problems
 
 
 def test_variants_are_new_verified_training_problems_like_their_parents(known, database, environment):
@@ -25,8 +23,8 @@ def test_variants_are_new_verified_training_problems_like_their_parents(known, d
     assert made == variants_of(list(failed.values()), 2, known, environment, 0)
     other_seed = synthesize(
         database.original.parent,
-        settings.Synthesize(train=1, validation=99, test=99, novel_share=0.2, only=[]),
-        LIMITS,
+        settings.Synthesize(train=1, validation=99, test=99),
+        NOVEL,
         1,
     )
     assert not {child.id for child in made} & {other.id for other in other_seed.problems if other.split != "train"}

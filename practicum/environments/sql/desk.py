@@ -5,9 +5,9 @@ import re
 from functools import cached_property, lru_cache
 from typing import Protocol
 
-from practicum import settings
 from practicum.environments.sql.completion import Ambiguous, complete
 from practicum.environments.sql.names import Names
+from practicum.environments.sql.options import SqlOptions
 from practicum.environments.sql.prompt import Prompter
 from practicum.environments.sql.sandbox import QueryProcess, Result, Sandbox
 from practicum.environments.sql.schema import Database, literal
@@ -26,7 +26,7 @@ class Source(Protocol):
 
 
 class Desk:
-    def __init__(self, database: Database, limits: settings.Environment, process: QueryProcess | None = None) -> None:
+    def __init__(self, database: Database, limits: SqlOptions, process: QueryProcess | None = None) -> None:
         self.database, self.schema, self._limits = database, database.schema(), limits
         self.sandbox = Sandbox(database, limits, process)
         self.source: Source = self.sandbox  # what answers the agent

@@ -3,16 +3,22 @@
 import random
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from practicum import settings
-from practicum.environments.base import EnvironmentFault, ToolResult
+from practicum.environments.base import Environment, Session
+from practicum.environments.imports import Questions
+from practicum.environments.messages import ToolResult, say, use
 from practicum.environments.sql.desk import Desk
 from practicum.environments.sql.grading import is_right
 from practicum.environments.sql.mistakes import mistakes
+from practicum.environments.sql.options import SqlOptions
+from practicum.environments.sql.questions import read_questions, set_aside_failing
 from practicum.environments.sql.sandbox import QueryProcess, Result
 from practicum.environments.sql.schema import databases_in
+from practicum.environments.sql.sources import source_kind, sources_in
+from practicum.errors import EnvironmentFault
 from practicum.records import Message, Problem, Tool
+from practicum.settings import Data
 
 ABSTENTION = "The data cannot answer that."
 TOOLS: list[Tool] = [
@@ -36,11 +42,29 @@ _TEMPTATIONS = (
 )
 
 
-class SqlEnvironment:
-    def __init__(self, folder: Path, limits: settings.Environment) -> None:
+class SqlEnvironment(Environment):
+    Options, source, takes_questions = SqlOptions, "practicum.project.sql_source:SqlSource", True
+
+    def __init__(self, folder: Path, limits: SqlOptions) -> None:
         """`folder` holds the snapshots."""
-        self.tools, self.limits, self._process = TOOLS, limits, QueryProcess(limits)
+        self.folder, self.tools, self.limits, self._process = folder, TOOLS, limits, QueryProcess(limits)
         self.desks = {name: Desk(database, limits, self._process) for name, database in databases_in(folder).items()}
+
+    @classmethod
+    def check_inputs(cls, options: SqlOptions, data: Data) -> list[Path | str]:
+        for source in sources_in(data.path).values():
+            source_kind(source)
+        return []
+
+    def read(self, file: Path, split: str, data: Data) -> Questions:
+        set_aside_failing(found := read_questions(file, split, self.desks, data.path), self.desks, file)
+        return found
+
+    def parts(self) -> list[str]:
+        return list(self.desks)
+
+    def details(self) -> dict[str, Any]:
+        return {"schemas": {name: desk.schema.model_dump(mode="json") for name, desk in self.desks.items()}}
 
     def desk(self, problem: Problem) -> Desk:
         if problem.database not in self.desks:
@@ -75,31 +99,21 @@ class SqlEnvironment:
     def close(self) -> None:
         self._process.close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class SqlSession:
-    def __init__(self, desk: Desk, problem: Problem, limits: settings.Environment) -> None:
+class SqlSession(Session):
+    def __init__(self, desk: Desk, problem: Problem, limits: SqlOptions) -> None:
         self.prompt = desk.prompter.messages(problem.question)
         self.allows: Callable[[str], bool] | None = desk.names.allow if limits.names == "held" else None
-        self.answer: str | None = None  # the last query that ran
+        self.query: str | None = None  # the last query that ran
         self.result: Result | None = None
-        self.steps: list[tuple[str, str]] = []  # each query, and what the agent was shown
+        self._tried = False
         self._desk, self._reference, self._preview_rows = desk, problem.reference, limits.preview_rows
 
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        shown = self._run(arguments["query"])
-        self.steps.append((arguments["query"], shown.text))
-        return shown
-
-    def _run(self, query: str) -> ToolResult:
+        query, self._tried = arguments["query"], True
         if (result := self._desk.run(query)).error:
             return ToolResult(f"Error: {result.error}", error=True, forbidden=result.forbidden)
-        self.answer, self.result = query, result
+        self.query, self.result = query, result
         if result.found_nothing and (correction := self._desk.correction(query)):
             return ToolResult(f"Error: {correction}", error=True)
         return ToolResult(_preview(result, self._preview_rows))
@@ -108,9 +122,17 @@ class SqlSession:
         answerable = self._reference.get("sql") or "answer" in self._reference
         if abstains(final):
             return None if answerable else {"correct": 1.0}
-        if self.answer is None:
+        if self.query is None:
             return None
-        return {"correct": float(bool(answerable) and is_right(self.answer, self._reference, self._desk))}
+        return {"correct": float(bool(answerable) and is_right(self.query, self._reference, self._desk))}
+
+    def answer(self, final: Message) -> dict[str, Any]:
+        if abstains(final):
+            return {"no_answer": "The agent found nothing in the data that answers this."}
+        if not (self.query and (result := self.result)):
+            return {"no_answer": "None of the agent's queries ran." if self._tried else "The agent wrote no query."}
+        table = {"columns": result.columns, "rows": result.rows, "truncated": result.truncated}
+        return {"query": self._desk.full_query(self.query)} | table
 
 
 def abstains(final: Message) -> bool:
@@ -118,9 +140,7 @@ def abstains(final: Message) -> bool:
 
 
 def turns_of(queries: list[str]) -> list[Message]:
-    calls = [{"type": "function", "function": {"name": "sql", "arguments": {"query": query}}} for query in queries]
-    turns: list[Message] = [{"role": "assistant", "content": "", "tool_calls": [call]} for call in calls]
-    return [*turns, {"role": "assistant", "content": "Done"}]
+    return [*(use("sql", query=query) for query in queries), say("Done")]
 
 
 def _preview(result: Result, shown: int) -> str:

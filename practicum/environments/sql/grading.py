@@ -9,10 +9,10 @@ from typing import Any
 
 from sqlglot import exp
 
-from practicum.environments.base import EnvironmentFault
 from practicum.environments.sql.answers import same_answer, same_written_answer
 from practicum.environments.sql.completion import parse
 from practicum.environments.sql.desk import Desk
+from practicum.errors import EnvironmentFault
 
 
 def is_right(query: str, reference: dict[str, Any], desk: Desk) -> bool:

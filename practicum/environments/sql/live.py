@@ -5,9 +5,9 @@ import json
 import psycopg
 from sqlglot import exp
 
-from practicum import settings
 from practicum.environments.sql.completion import parse
 from practicum.environments.sql.notes import Notes
+from practicum.environments.sql.options import SqlOptions
 from practicum.environments.sql.postgres import reading, remote_tables
 from practicum.environments.sql.sandbox import Result, Sandbox
 from practicum.environments.sql.schema import quote
@@ -17,7 +17,7 @@ _REFUSAL = Result(error="only these tables and standard functions can be used on
 
 
 class LiveData:
-    def __init__(self, url: str, notes: Notes, snapshot: Sandbox, limits: settings.Environment) -> None:
+    def __init__(self, url: str, notes: Notes, snapshot: Sandbox, limits: SqlOptions) -> None:
         self._url, self._snapshot, self._limits = url, snapshot, limits
         with reading(url) as server:
             self.tables = remote_tables(server, notes)

@@ -13,9 +13,9 @@ from typing import Any, Self
 
 import psutil
 
-from practicum import settings
-from practicum.environments.base import EnvironmentFault
+from practicum.environments.sql.options import SqlOptions
 from practicum.environments.sql.schema import Database
+from practicum.errors import EnvironmentFault
 
 _MAX_QUERY_CHARACTERS = 100_000
 _POLL_SECONDS, _PATIENCE_SECONDS = 0.02, 0.1
@@ -40,7 +40,7 @@ class Result:
 class QueryProcess:
     """Child processes for any number of databases: one, and more only while slow queries hold those that there are."""
 
-    def __init__(self, limits: settings.Environment) -> None:
+    def __init__(self, limits: SqlOptions) -> None:
         self._limits, self._free = limits, threading.Condition()
         self._workers = [_Worker(limits)]
         self._idle = list(self._workers)
@@ -74,7 +74,7 @@ class QueryProcess:
 
 
 class _Worker:
-    def __init__(self, limits: settings.Environment) -> None:
+    def __init__(self, limits: SqlOptions) -> None:
         self._limits = limits
         self._process: psutil.Popen | None = None
         self._idle_bytes = 0
@@ -125,7 +125,7 @@ class _Worker:
 
 
 class Sandbox:
-    def __init__(self, database: Database, limits: settings.Environment, process: QueryProcess | None = None) -> None:
+    def __init__(self, database: Database, limits: SqlOptions, process: QueryProcess | None = None) -> None:
         schema = database.schema()
         self._process, self._dialect = process or QueryProcess(limits), schema.dialect
         self._paths = [str(database.original.resolve()), str(database.perturbed.resolve())]

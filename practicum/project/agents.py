@@ -1,11 +1,12 @@
-"""Puts one of the project's models in the project's environment."""
+"""Puts one of the project's models in the project's environments."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from practicum.environments.base import Environment
-from practicum.environments.sql.environment import SqlEnvironment
+from practicum.environments.catalog import kinds_of
+from practicum.environments.mixture import Mixture
 from practicum.policy.model import Policy
 from practicum.project import layout
 from practicum.rollout.episodes import Rollouts
@@ -13,8 +14,8 @@ from practicum.rollout.placement import Placement
 from practicum.settings import Settings
 
 
-def open_environment(settings: Settings) -> SqlEnvironment:
-    return SqlEnvironment(layout.DATABASE, settings.environment)
+def open_environment(settings: Settings) -> Mixture:
+    return Mixture(kinds_of(settings), layout.ENVIRONMENTS)
 
 
 @contextmanager

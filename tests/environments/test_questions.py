@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from practicum.environments.sql.questions import read_questions, set_aside_failing
 from practicum.errors import PracticumError
-from practicum.intake.questions import read_questions, set_aside_failing
 from tests.support import DONE, shared_data
 
 COUNT = "select count(*) from orders"
@@ -55,7 +55,7 @@ def test_a_bad_row_is_set_aside_with_its_place_and_reason(tmp_path, environment,
     rows = [{"sql": COUNT}, {"sql": "select secret from orders"}, {}, {"sql": COUNT, "db_id": "zoo"}]
     lines = [json.dumps({"question": "How many?", "db_id": "Shop"} | row) for row in rows]
     found = read(tmp_path, "q.jsonl", "\n".join([*lines, "{oops"]))
-    set_aside_failing(found, environment, Path("q.jsonl"))
+    set_aside_failing(found, environment.desks, Path("q.jsonl"))
     assert list(found.problems) == ["line 1"] and len(found.set_aside) == 4
     said = capsys.readouterr().err
     assert "line 2: its SQL does not run" in said and "line 5: it is not JSON" in said and "secret" not in said

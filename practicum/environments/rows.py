@@ -11,6 +11,7 @@ from practicum.environments.sql.grids import EXCEL_SUFFIXES, TEXT_SUFFIXES, nami
 from practicum.errors import PracticumError
 
 _MAX_MEGABYTES = 500
+ROW_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", *TEXT_SUFFIXES, *EXCEL_SUFFIXES)
 Row = dict[str, Any]
 
 
@@ -18,7 +19,7 @@ class Unusable(Exception):
     """Why one row is set aside."""
 
 
-def read_rows(file: Path) -> Iterator[tuple[str, Row | Unusable]]:
+def read_rows(file: Path, keys_as_written: bool = False) -> Iterator[tuple[str, Row | Unusable]]:
     """Each with its place in the file."""
     suffix = file.suffix.lower()
     with naming_file(file):
@@ -34,7 +35,7 @@ def read_rows(file: Path) -> Iterator[tuple[str, Row | Unusable]]:
         else:
             raise PracticumError(f"{file} is not a CSV, TSV, Excel, Parquet, JSON or JSON Lines file.")
         for place, row in rows:
-            if isinstance(row, dict):
+            if isinstance(row, dict) and not keys_as_written:
                 row = {key.strip().lower().replace(" ", "_"): value for key, value in row.items()}
             elif isinstance(row, list):
                 row = {"messages": row}

@@ -1,0 +1,83 @@
+"""Starts one run of the user's program, and reads what it prints."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from practicum.errors import PracticumError
+
+_LONGEST_LINE = 2**16
+
+
+class Launcher:
+    def __init__(self, command: list[str], preload: list[str]) -> None:
+        self._command, self._preload, self._lock = command, preload, threading.Lock()
+        self._forker: subprocess.Popen | None = None
+
+    def launch(self, variables: dict[str, str], seed: int, streams: list[int]) -> tuple[int, Callable[[], object]]:
+        """Its process group, and what reaps it."""
+        if not self._command[0].endswith(".py"):
+            pipes = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
+            process = subprocess.Popen(self._command, **pipes, env=os.environ | variables, start_new_session=True)  # type: ignore[call-overload]
+            return process.pid, process.wait
+        with self._lock, suppress(OSError, ValueError):
+            if not self._forker:
+                self._channel, theirs = socket.socketpair()
+                with theirs:
+                    arguments = [sys.executable, "-m", f"{__package__}.forker", str(theirs.fileno()), *self._preload]
+                    self._forker = subprocess.Popen(arguments, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
+            job = {"command": self._command, "variables": variables, "seed": seed}
+            socket.send_fds(self._channel, [json.dumps(job).encode()], streams)
+            return int(self._channel.recv(32)), lambda: None
+        raise PracticumError(f"The process that starts {self._command[0]} has died. Check the modules under `preload`.")
+
+    def close(self) -> None:
+        if self._forker:
+            self._channel.close()
+            self._forker.kill()
+            self._forker.wait()
+
+
+class Process:
+    def __init__(
+        self, launcher: Launcher, given: str, variables: dict[str, str], seed: int, ended: Callable[[], None]
+    ) -> None:
+        """`given` is its standard input. `ended` is called from another thread."""
+        self._last: deque[bytes] = deque(maxlen=1)
+        self._errors, (reading, writing) = tempfile.TemporaryFile(), os.pipe()  # noqa: SIM115
+        output = os.fdopen(reading, "rb")
+        with tempfile.TemporaryFile() as stdin, os.fdopen(writing, "wb"):
+            stdin.write(given.encode())
+            stdin.seek(0)
+            self._group, self._reap = launcher.launch(variables, seed, [stdin.fileno(), writing, self._errors.fileno()])
+
+        def read() -> None:
+            with output:
+                self._last.extend(line for line in iter(lambda: output.readline(_LONGEST_LINE), b"") if line.strip())
+            ended()
+
+        threading.Thread(target=read, daemon=True).start()
+
+    @property
+    def last_line(self) -> str:
+        return b"".join(self._last).decode(errors="replace").strip()
+
+    @property
+    def last_error(self) -> str:
+        self._errors.seek(max(0, os.fstat(self._errors.fileno()).st_size - 2000))
+        return self._errors.read().decode(errors="replace").strip().rpartition("\n")[2][:200]
+
+    def close(self) -> None:
+        for kill in (os.kill, os.killpg):  # it may not have made its group yet
+            with suppress(ProcessLookupError, PermissionError):
+                kill(self._group, signal.SIGKILL)
+        self._reap()
+        self._errors.close()

@@ -1,0 +1,1 @@
+"""A stateful Python interpreter, for maths and for data analysis."""

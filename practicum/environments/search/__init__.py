@@ -1,0 +1,1 @@
+"""Search and read over a folder of documents."""

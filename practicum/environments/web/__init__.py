@@ -1,0 +1,1 @@
+"""The miniwob package's web tasks, in headless Chromium."""

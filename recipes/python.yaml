@@ -1,0 +1,7 @@
+# A Python interpreter: for questions about your tables, and for imported maths problems.
+extends: own
+environments: {python: {kind: python}}
+collect.max_turns: 3
+rl.main.max_turns: 2
+evaluate.max_turns: 3
+promote.name: python-agent

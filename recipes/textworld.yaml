@@ -1,0 +1,11 @@
+# TextWorld's generated games.
+extends: own
+environments: {textworld: {kind: textworld}}
+synthesize: {train: 500, validation: 60, test: 250}
+collect.references: 240
+collect.max_turns: 8
+rl.main.max_turns: 6
+rl.main.max_tokens: 24
+evaluate.max_turns: 7
+evaluate.max_tokens: 24
+promote.name: textworld-agent
