@@ -18,7 +18,7 @@ soak: $(READY)
 	@$(IN_VENV) python -m tests.soak
 
 bench: $(READY)
-	@for name in rl_step rl_step_unshared sft sampling curation serve async_rollouts overhead scale gpu; do \
+	@for name in rl_step rl_step_unshared sft sampling curation serve async_rollouts environments overhead scale gpu; do \
 		echo "$$name"; $(IN_VENV) python -m benchmarks.$$name || exit 1; done
 
 lint: $(READY)

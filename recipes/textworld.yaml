@@ -1,7 +1,7 @@
 # TextWorld's generated games.
 extends: own
 environments: {textworld: {kind: textworld}}
-synthesize: {train: 500, validation: 60, test: 250}
+synthesize: {train: 800, validation: 100, test: 300}
 collect.references: 240
 collect.max_turns: 8
 rl.main.max_turns: 6

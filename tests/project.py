@@ -96,7 +96,7 @@ class Project:
             section = params
             for parent in parents:
                 section = section[parent]
-            section[name] = section.get(name, {}) | value if isinstance(value, dict) else value
+            section[name] = (section.get(name) or {}) | value if isinstance(value, dict) else value
         YAML().dump(params, self.folder / "params.yaml")
 
     def run(self, *command, fails=False):

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from practicum.project.code_hash import code_hash
-from tests.support import ROOT
+from tests.support import ROOT, write_shop
 
 
 def test_a_users_module_counts_and_its_comments_do_not(tmp_path, monkeypatch):
@@ -22,7 +22,10 @@ def test_library_code_reruns_only_the_stages_that_use_it(tmp_path):
     for folder in ("practicum", "flows", "tasks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     stages = ["synthesize", "collect", "curate", "sft", "rl", "evaluate", "report"]
-    script = f"from practicum.project.code_hash import code_hash as h; print(*(h('flows.' + s) for s in {stages}))"
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    write_shop(tmp_path / "data/nycflights13")
+    script = "from practicum.project.prepare import stage_hashes; from practicum.settings import load_settings\n"
+    script += f"print(*map(''.join, stage_hashes(load_settings(), {stages}).values()))"
 
     def hashes():
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
@@ -36,4 +39,6 @@ def test_library_code_reruns_only_the_stages_that_use_it(tmp_path):
     assert changed_by("learning/advantages.py") == ["rl"]
     assert changed_by("learning/learner.py") == ["sft", "rl"]
     assert changed_by("synthesis/questions.py") == ["synthesize"]
+    assert changed_by("environments/sql/grading.py") == ["synthesize", "collect", "rl", "evaluate"]
+    assert changed_by("environments/games.py") == []
     assert changed_by("evaluation/report.html.jinja") == ["report"]

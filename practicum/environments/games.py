@@ -1,6 +1,6 @@
 """TextWorld's generated games, played by its own rules engine.
 
-Compiling a game for its prose takes ten times as long as making it, so the room is described here from its facts.
+Compiling a game for its prose takes fifty times as long as making it, so the room is described here from its facts.
 """
 
 import random
@@ -103,6 +103,7 @@ class TextWorldEnvironment(Environment):
 def make_game(config: GameOptions, length: int, seed: int) -> Any:
     import textworld
     from textworld.generator import QuestGenerationError
+    from textworld.generator.data import KnowledgeBase
 
     options = textworld.GameOptions()
     options.seeds, options.nb_rooms, options.nb_objects, options.quest_length = (
@@ -111,6 +112,7 @@ def make_game(config: GameOptions, length: int, seed: int) -> Any:
         config.objects,
         length,
     )
+    options.kb = KnowledgeBase.default()  # else its rules are parsed again for each game
     options.grammar.only_last_action = config.goal == "last"
     try:
         return textworld.generator.make_game(options)

@@ -81,3 +81,18 @@ def test_the_report_is_self_contained_and_shows_text_as_text(tmp_path):
     assert "<script" not in page and "&lt;script&gt;" in page and "<svg" in page
     assert not re.search(r"(src|href)=.(https?:)?//", page)
     assert list(json.loads((tmp_path / "metrics.json").read_text())) == ["base", "sft", "final"]
+
+
+def test_avg_at_k_counts_problems_and_pairs_their_shares():
+    problems = {name: problem(name, split=name.rstrip("01")) for name in ("validation", "test", "own0", "own1")}
+
+    def evaluation(*results):
+        marks = {"validation": "1", "test": "1", "own0": results[0], "own1": results[1]}
+        played = [(name, float(mark)) for name in marks for mark in marks[name]]
+        return Evaluation(
+            problems, [Episode("", name, 0, Origin.POLICY, rewards={"correct": r}) for name, r in played], []
+        )
+
+    scores = compare({"base": evaluation("0000", "1000"), "sft": evaluation("1110", "1100")})[1]["sft"]["own"]
+    assert (scores["n"], scores["samples"], scores["pass_at_1"], scores["pass_at_k"]["4"]["value"]) == (2, 4, 0.625, 1)
+    assert scores["versus"]["base"]["difference"] == 0.5 and scores["versus"]["base"]["ci_low"] < 0

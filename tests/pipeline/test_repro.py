@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import httpx
 import pytest
-from ruamel.yaml import YAML
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from practicum.storage import read_episodes, write_episodes
@@ -140,15 +139,15 @@ def test_an_experiment_in_a_temporary_folder_reuses_the_cache_and_keeps_its_line
 
 
 @pytest.mark.slow
-def test_sft_can_be_left_out(fresh):
-    graph = fresh.yaml("dvc.yaml")
-    for stage in ("collect", "curate", "sft", "evaluate_sft"):
-        del graph["stages"][stage]
-    graph["stages"]["report"]["deps"].remove("data/curated")
-    YAML().dump(graph, fresh.folder / "dvc.yaml")
-    fresh.set({"sft": None, "rl.broad.after": "base"})
+def test_sft_can_be_left_out_and_put_back(fresh):
+    sft = fresh.yaml("params.yaml")["sft"]
+    fresh.without_rl()
+    fresh.set({"sft": None})
     fresh.repro()
-    assert list(fresh.json("reports/metrics.json")) == ["base", "broad", "hard", "final"]
+    assert list(fresh.json("reports/metrics.json")) == ["base", "final"] and "collect" not in fresh.runs()
+    fresh.set({"sft": sft})
+    fresh.repro()
+    assert list(fresh.json("reports/metrics.json")) == ["base", "sft", "final"]
 
 
 @pytest.mark.slow

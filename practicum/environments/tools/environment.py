@@ -81,10 +81,7 @@ class ToolsEnvironment(Environment):
         if size_of(data.path) > _MOST_MEGABYTES * 10**6:
             raise PracticumError(f"{data.path} is over {_MOST_MEGABYTES} MB, and is copied for each episode.")
         with tarfile.open(folder / _FILES, "w") as archive:
-            name = "." if data.path.is_dir() else data.path.name
-            archive.add(
-                data.path.resolve(), name, filter=lambda entry: entry.replace(mtime=0, uid=0, gid=0, uname="", gname="")
-            )
+            archive.add(data.path.resolve(), "." if data.path.is_dir() else data.path.name, filter=_undated)
 
     def start(self, problem: Problem) -> Session:
         if "calls" in problem.reference:
@@ -111,6 +108,10 @@ class ToolsEnvironment(Environment):
     @cached_property
     def _graph(self) -> Graph:
         return Graph(self.tools, self._replayer, self.options)
+
+
+def _undated(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    return entry.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _open_world(folder: Path, options: ToolsOptions) -> ToolWorld:
