@@ -1,9 +1,9 @@
 # miniwob's web tasks, in headless Chromium.
 extends: own
 environments: {web: {kind: web}}
-collect.references: 320
+collect.references: 240
 collect.max_turns: 3
-rl.main.steps: 40
+rl.main.steps: 30
 rl.main.problems_per_step: 16
 rl.main.max_turns: 2
 rl.main.max_tokens: 48

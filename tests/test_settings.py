@@ -4,6 +4,9 @@ import typing
 import pytest
 from pydantic import BaseModel
 
+from practicum.environments.catalog import KINDS
+from practicum.environments.catalog import load as load_class
+from practicum.environments.sql.options import SqlOptions
 from practicum.errors import PracticumError
 from practicum.project.template import recipe
 from practicum.settings import Settings, change_settings, load_settings
@@ -58,11 +61,20 @@ def test_the_reference_lists_exactly_the_settings():
         for name, field in model.model_fields.items():
             options = (field.annotation, *typing.get_args(field.annotation))
             sections = [option for option in options if isinstance(option, type) and issubclass(option, BaseModel)]
-            prefix = "rl.NAME" if name == "rl" else name
+            prefix = f"{name}.NAME" if typing.get_origin(field.annotation) is dict and sections else name
             yield from (f"{prefix}.{inner}" for inner in names(sections[0])) if sections else [name]
 
-    listed = re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(names(Settings))
+    cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    sql = [f"environments.sql.{name}" for name in names(SqlOptions)]
+    assert sorted(re.findall(r"`([\w.]+)`", " ".join(cells))) == sorted([*names(Settings), *sql])
+
+
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"sql"}))
+def test_the_guide_names_each_option_of_each_kind(kind):
+    sections = re.split(r"^## ", (ROOT / "docs/environments.md").read_text(), flags=re.MULTILINE)
+    (section,) = (text for text in sections if f"`{kind}`" in text.partition("\n")[0])
+    options = load_class(f"practicum.environments.{KINDS[kind]}").Options.model_fields
+    assert all(re.search(rf"^\|[^|]*`{name}[`.]", section, re.MULTILINE) for name in options)
 
 
 def test_changing_settings_keeps_the_rest_of_the_file_and_refuses_a_bad_value(tmp_path):

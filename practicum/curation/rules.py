@@ -120,6 +120,7 @@ def curate(episodes: Path, problems: Path, config: Curate, folder: Path) -> dict
         causes = ", ".join(f"{funnel[reason]} {reason}" for reason in REASONS if funnel[reason]) or "none was collected"
         raise PracticumError(
             f"No episode is left after curation ({causes}). Raise collect.references, or for overlong episodes "
-            f"collect.max_tokens and curate.max_episode_tokens. {folder / 'dropped.parquet'} has each one's reason."
+            f"collect.max_tokens and curate.max_episode_tokens. {folder / 'dropped.parquet'} has each one's reason. "
+            "If the problems have no reference solutions, set collect.attempts, or `sft: null`."
         )
     return funnel

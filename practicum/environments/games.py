@@ -91,7 +91,7 @@ class TextWorldEnvironment(Environment):
 
     def draft(self, rng: random.Random) -> Draft | None:
         length = rng.choice(self.options.quest_lengths)
-        if not (game := make_game(self.options, length, rng.randrange(2**31))):
+        if not (game := make_game(self.options, length, rng.randrange(2**31))) or len(game.walkthrough) != length:
             return None
         reference = {"game": {key: value for key, value in game.serialize().items() if key != "KB"}}
         draft = Draft("", reference, [use("play", command=command) for command in game.walkthrough])

@@ -100,7 +100,7 @@ class RlTrainer:
         config, started = self.config, time.monotonic()
         problems = list({problem.id: problem for problem in problems}.values())  # a small pool can come round twice
         seed = seed_of(self.seed, step)
-        episodes = []
+        episodes, self.rollouts.environment_seconds = [], 0
         for episode in self.rollouts.sample(problems, config, config.temperature, config.group_size, seed):
             episodes.append(episode)
             self.learner.check()
@@ -119,6 +119,7 @@ class RlTrainer:
 
     def _learn_from(self, episodes: list[Episode], step: int, started: float) -> dict[str, float]:
         graded, sampled = _graded(episodes), time.monotonic()
+        acting, self.rollouts.environment_seconds = self.rollouts.environment_seconds, 0
         groups = informative_groups(graded)
         self.watch(step, episodes)
         row = {
@@ -140,7 +141,11 @@ class RlTrainer:
         if groups:
             self._send_weights()
         seconds = time.monotonic() - started
-        row |= {"sampling_seconds": sampled - started, "sending_seconds": seconds - (learned - started)}
+        row |= {
+            "environment_seconds": acting,
+            "sampling_seconds": sampled - started,
+            "sending_seconds": seconds - (learned - started),
+        }
         return row | {"seconds": seconds, "learner_waiting": 1 - (learned - sampled) / seconds}
 
     def _send_weights(self) -> None:

@@ -1,5 +1,6 @@
 """Makes a new project around the user's data. Everything is checked before the folder appears."""
 
+import random
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from practicum.environments.base import Environment
 from practicum.environments.catalog import kinds_of
 from practicum.environments.sql.environment import SqlEnvironment
 from practicum.environments.sql.notes import read_notes
@@ -113,6 +115,8 @@ class NewProject:
     def _survey(self, scratch: Path) -> str:
         """Reads the data as `dvc repro` will."""
         settings, lines = load_settings(), list[str]()
+        if not self.code and self.recipe == "own":
+            return "Write environment.py, or name another kind under `environments` in params.yaml.\n"
         check_inputs(settings)
         for kind in kinds_of(settings):
             kind.prepare(scratch, for_grading=False)
@@ -123,9 +127,18 @@ class NewProject:
                 lines += [
                     f"{n} questions to {use}." for n, use in zip(counts, ("score", "learn from"), strict=True) if n
                 ]
+                if self.code and settings.sft and not counts[1] and _has_no_solutions(environment):
+                    first = {f"rl.{name}.after": "base" for name, stage in settings.rl.items() if stage.after == "sft"}
+                    change_settings({"sft": None} | first)
+                    lines.append("Its problems have no reference solutions, so SFT is left out.")
                 if settings.only_sql and isinstance(environment, SqlEnvironment):
                     lines.append(size_run([desk.schema for desk in environment.desks.values()], *counts))
         return "\n".join(map(printable, lines)).strip() + "\n"
+
+
+def _has_no_solutions(environment: Environment) -> bool:
+    drafts = [draft for seed in range(20) if (draft := environment.draft(random.Random(seed)))]
+    return bool(drafts) and not any(environment.demonstrate(draft.problem("", "train"), None) for draft in drafts)
 
 
 def _commit() -> None:

@@ -1,11 +1,12 @@
 """The loop of one episode: ask the model, run its tool calls, show it the results, grade."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, repeat
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from practicum.environments.base import Environment, Session, Step, show
 from practicum.environments.messages import ToolResult, say
@@ -13,7 +14,7 @@ from practicum.errors import EnvironmentFault, PracticumError
 from practicum.hashing import digest, seed_of
 from practicum.policy.model import Policy, Speaker
 from practicum.records import Call, Episode, Message, Origin, Problem, Status
-from practicum.rollout.dialogues import Completion, Dialogue, Request, Sampler
+from practicum.rollout.dialogues import Completion, Dialogue, Request, Sampler, T
 from practicum.settings import Limits
 
 P = TypeVar("P", Policy, Speaker)
@@ -24,6 +25,7 @@ class Rollouts(Generic[P]):
     policy: P
     environment: Environment
     sampler: Sampler
+    environment_seconds: float = 0  # spent in its sessions so far, added up over threads
 
     def sample(
         self, problems: Sequence[Problem], limits: Limits, temperature: float = 0, samples: int = 1, seed: int = 0
@@ -59,12 +61,16 @@ class Rollouts(Generic[P]):
     def _played(self, episode: Episode, problem: Problem, limits: Limits, temperature: float) -> Dialogue[Episode]:
         failing = Status.ENVIRONMENT_FAULT
         try:
-            with closing(self.environment.open(problem)) as session:
+            with closing(self._timed(self.environment.open, problem)) as session:
                 episode.prompt, episode.tools = session.prompt, session.tools
                 episode.status = yield from self._turns(episode, session, limits, temperature)
                 failing = Status.GRADER_FAULT
                 # An episode that used all its turns stands on what it has done so far.
-                rewards = None if episode.status == Status.TOKEN_LIMIT else session.grade(episode.calls[-1].message)
+                rewards = (
+                    None
+                    if episode.status == Status.TOKEN_LIMIT
+                    else self._timed(session.grade, episode.calls[-1].message)
+                )
         except EnvironmentFault as fault:
             episode.status, episode.fault = failing, str(fault)
             return episode
@@ -72,6 +78,12 @@ class Rollouts(Generic[P]):
             episode.status = Status.VOID
         episode.rewards, episode.answered = rewards or {"correct": 0.0}, rewards is not None
         return episode
+
+    def _timed(self, method: Callable[[Any], T], argument: object) -> T:
+        started = time.perf_counter()
+        result = method(argument)
+        self.environment_seconds += time.perf_counter() - started
+        return result
 
     def _turns(self, episode: Episode, session: Session, limits: Limits, temperature: float) -> Dialogue[Status]:
         chat, length = self.policy.chat.with_tools(session.tools), self.policy.context_length
@@ -103,7 +115,7 @@ class Rollouts(Generic[P]):
             if complete and not parsed:
                 call.malformed, step = True, Step()
                 show(call, [ToolResult("Error: the tool call is malformed", error=True)])
-            elif (step := session.respond(call)).done:
+            elif (step := self._timed(session.respond, call)).done:
                 return Status.FINISHED
             chat = chat.with_tools(session.tools)
             if step.alone:

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import duckdb
 import psutil
 import pytest
 
@@ -49,14 +50,14 @@ def run(environment, *cells):
 
 def test_variables_and_files_last_through_an_episode_and_no_longer(python):
     cells = [
-        "x = 6; open('note', 'w').write('hi'); orders.drop(orders.index, inplace=True)",
+        "x = 6; open('note', 'w').write('hi'); del orders['id']",
         "x * 7, open('note').read()",
     ]
-    assert run(python, *cells, "len(orders)") == ["(no output)", "(42, 'hi')", "0"]
-    assert run(python, "x", "open('note')", "len(orders), len(pd.read_csv('orders.csv'))") == [
+    assert run(python, *cells, "orders.shape") == ["(no output)", "(42, 'hi')", "(300, 6)"]
+    assert run(python, "x", "open('note')", "orders.shape, len(pd.read_csv('orders.csv'))") == [
         "Error: NameError: name 'x' is not defined",
         "Error: FileNotFoundError: [Errno 2] No such file or directory: 'note'",
-        "(300, 300)",
+        "((300, 7), 300)",
     ]
     assert run(python, "list(customers)") == ["['id', 'name', 'home', 'segment']"]
 
@@ -100,7 +101,7 @@ def test_code_reaches_no_network_file_or_secret(python, tmp_path):
 def test_pitfall_23_a_limit_ends_the_call_and_the_episode_goes_on(python, code, error):
     started = time.monotonic()
     with ThreadPoolExecutor(1) as pool:
-        first, failed, after = pool.submit(run, python, "x = 5", code, "x").result()
+        _, failed, after = pool.submit(run, python, "x = 5", code, "x").result()
     assert error in failed and after == "5" and time.monotonic() - started < 5
     assert run(python, f"import os; sorted(os.listdir())[-1], {len(code)}") == [f"('regions.csv', {len(code)})"]
 
@@ -136,15 +137,13 @@ def test_without_a_sandbox_nothing_runs(here, monkeypatch):
 
 
 def test_synthesised_answers_agree_with_sql(python):
-    import duckdb
-
     counts = [p for p in python.made.problems() if p.category == "count" and " and " not in p.question]
     for problem in counts:
         code = problem.reference["solution"][0]["tool_calls"][0]["function"]["arguments"]["code"]
         table, _, condition = code.removeprefix("(").removesuffix(").sum()").partition("['")
         where = condition.replace("']", "", 1).replace("!=", "is distinct from")
         query = f"select count(*) from '{python.made.folder.parent}/data/{table}.csv' where {where}"
-        assert str(duckdb.sql(query).fetchone()[0]) == problem.reference["answer"]
+        assert str(duckdb.sql(query).fetchall()[0][0]) == problem.reference["answer"]
     assert len(counts) > 3
 
 
@@ -160,7 +159,7 @@ def test_maths_is_compared_by_value_from_any_thread_and_a_hopeless_answer_is_wro
 
 
 def test_gsm8k_comes_with_programs_that_give_its_answers(here):
-    assert program_of("<<48/2=24>>24, and <<48+24=72>>72", "She sold 48.") == "a = 48/2\n48+a"
+    assert program_of("<<48/2=24>>24, and <<48+24=72>>72", "She sold 48.", "72") == "a = 48/2\n48+a"
     rows = [json.loads(line) for line in shared_data("gsm8k/train.jsonl").read_text().splitlines()[:60]]
     write_rows("own.jsonl", [*rows, {"question": "No answer?"}])
     write_rows("scored.jsonl", rows[:5])

@@ -52,6 +52,7 @@ def test_quests_have_the_length_asked_for_and_are_the_same_in_another_process(he
     assert other.strip() == make_game(GameOptions(), 5, 7).objective
 
 
+@pytest.mark.filterwarnings("ignore:Game .* is not fully supported")
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 def test_a_game_goes_as_it_does_once_compiled(tmp_path, seed):
     import textworld
@@ -79,9 +80,9 @@ def test_the_browser_shows_what_changed_types_text_as_text_and_has_no_network(he
     problem = made.problems()[0]
     markup = "\"');core.endEpisode(1)//<img src=x onerror=core.endEpisode(1)>"
     with made.open() as environment:
-        calls = [f"type 1 {markup}", "type 2 x", "click 77", "press 1", "click [2]", "click 2"]
+        calls = [f"type 1 {markup}", "type 2 x", "click 77", "press 1", "click Submit [2]", "click 2"]
         texts, rewards = shown(environment, problem, *(use("browser", commands=text) for text in calls))
-        assert texts[0] == f'[1] text "\\{markup}"' and rewards == {"correct": 0}
+        assert texts[0] == f'text "\\{markup}" [1]' and rewards == {"correct": 0}
         assert [text[:22] for text in texts[1:]] == [
             *("Error: element 2 takes", "Error: there is no ele", "Error: each line must "),
             "The task has ended.",
@@ -91,7 +92,8 @@ def test_the_browser_shows_what_changed_types_text_as_text_and_has_no_network(he
             script = f"fetch('http://127.0.0.1:{listener.getsockname()[1]}').catch(() => 'refused')"
             assert browser._thread.submit(lambda: browser._page().evaluate(script)).result(20) == "refused"
             listener.setblocking(False)
-            pytest.raises(BlockingIOError, listener.accept)
+            with pytest.raises(BlockingIOError):
+                listener.accept()
     with pytest.raises(PracticumError, match="no task named click-buton"):
         Made({"web": {"kind": "web", "tasks": ["click-buton"]}})
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ from typer.testing import CliRunner
 from practicum.cli import app
 from practicum.project import template
 from practicum.settings import load_settings
+from tests.kinds import TUTORIAL
 
 
 def run(*arguments):
@@ -34,6 +36,9 @@ def test_init_shows_what_it_found_and_leaves_a_committed_project(made, shop):
     ("options", "message"),
     [
         (["--data", "absent"], "does not exist"),
+        ([], "Give --data"),
+        (["--recipe", "search"], "this environment needs documents"),
+        (["--environment", "good.csv"], "a name that Python can import"),
         (["--data", "bad.csv"], "line 3 has 1 cells"),
         (["--data", "good.csv", "--questions", "good.csv"], "no usable question"),
         (["--data", "good.csv", "--notes", "notes.yaml"], "exlude is not a setting"),
@@ -46,6 +51,16 @@ def test_bad_input_leaves_no_folder(tmp_path, monkeypatch, options, message):
         (tmp_path / name).write_text(text)
     result = run("init", "new", *options)
     assert result.exit_code == 1 and message in result.output and len(list(tmp_path.iterdir())) == 3
+
+
+def test_an_environment_with_no_solutions_gets_no_sft_and_keeps_its_entry_on_upgrade(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "Unsolved.py").write_text(re.sub(r", \[use\(.*\]\)", ")", TUTORIAL))
+    assert "SFT is left out" in run("init", "new", "--environment", "Unsolved.py").output
+    monkeypatch.chdir("new")
+    assert run("upgrade").output == "The project is up to date.\n"
+    assert (list(load_settings().environments), load_settings().model_names) == (["unsolved"], ["base", "main"])
 
 
 def test_upgrade_replaces_unedited_files_and_shows_a_diff_for_edited_ones(made, tmp_path, monkeypatch):

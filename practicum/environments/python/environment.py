@@ -111,7 +111,7 @@ class PythonEnvironment(Environment):
         draft = question_and_answer(row)
         worked = str(draft.reference["answer"])
         draft.reference = {"answer": final_answer(worked)}
-        if code := text_in(row, ("code",)) or program_of(worked, draft.question):
+        if code := text_in(row, ("code",)) or program_of(worked, draft.question, draft.reference["answer"]):
             draft.solution = [use("python", code=code), say(draft.reference["answer"])]
         return draft
 

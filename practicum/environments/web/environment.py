@@ -18,7 +18,7 @@ from practicum.errors import PracticumError
 from practicum.records import DIFFICULTIES, Message, Problem
 from practicum.settings import Data, Section
 
-_COMMAND = re.compile(r"(click) \[?(\d{1,6})\]?|(type) \[?(\d{1,6})\]? ?(.*)")
+_COMMAND = re.compile(r"(click) (?:.* (?=\[))?\[?(\d{1,6})\]?|(type) \[?(\d{1,6})\]? ?(.*)")
 _MOST_GUESSES = 12
 _TASKS = ["choose-list", "enter-password", "enter-text", "login-user"]
 _TASKS += [f"click-{what}" for what in ("button", "checkboxes", "link", "option", "widget")]
@@ -41,10 +41,10 @@ class WebSession(Session):
 
     @tool
     def browser(self, commands: str) -> ToolResult:
-        """One command a line: `click ID`, or `type ID TEXT`, which also chooses from a list."""
+        """One command a line: `click LABEL [ID]`, or `type [ID] TEXT`, which also chooses from a list."""
         found = [_COMMAND.fullmatch(line.strip()) for line in commands.strip().split("\n")]
         if not all(found):
-            raise ValueError("each line must be `click ID` or `type ID TEXT`")
+            raise ValueError("each line must be `click LABEL [ID]` or `type [ID] TEXT`")
         parts = ([group for group in match.groups() if group is not None] for match in found if match)
         self._path += (tuple(Command(verb, int(id), *text) for verb, id, *text in parts),)
         before, self.seen = self.seen.view.split("\n"), self._replayer.outcome(self._path)

@@ -13,12 +13,13 @@
     if (!elements.includes(node)) elements.push(node);
     const tag = node.localName;
     const kind = tag === "input" ? node.type : tag === "a" || node.matches(".alink") ? "link" : tag;
-    const parts = [`[${elements.indexOf(node) + 1}]`, kind];
+    const parts = [kind];
     if (tag === "select") parts.push([...node.options].map((option) => option.text + (option.selected ? "*" : "")).join(" | "));
-    else if (kind === "checkbox" || kind === "radio") parts.push(node.checked ? "(on)" : "");
+    else if (kind === "checkbox" || kind === "radio") parts.push(node.closest("label")?.textContent, node.checked ? "(on)" : "");
     else if (tag === "input" || tag === "textarea") parts.push(node.value && JSON.stringify(node.value));
     else parts.push(node.textContent.trim() || node.title || node.className.toString());
-    return tidy(parts.join(" "));
+    // The id comes last: a small model can copy what follows a label, and not what precedes it.
+    return tidy([...parts, `[${elements.indexOf(node) + 1}]`].join(" "));
   }
 
   function walk(node) {
@@ -28,8 +29,10 @@
     const { display, visibility } = getComputedStyle(node);
     if (display === "none" || visibility === "hidden") return "";
     const edge = display === "inline" ? "" : "\n";
+    const ticked = node.matches("label") && node.querySelector("[type=checkbox], [type=radio]");
+    if (ticked) return `\n${describe(ticked)}\n`;
     if (!isControl(node)) return edge + [...node.childNodes].map(walk).join("") + edge;
-    return ` ${describe(node)}${node.matches("[type=checkbox], [type=radio]") ? " " : "\n"}`;
+    return `\n${describe(node)}\n`;
   }
 
   const state = (error = "") => ({

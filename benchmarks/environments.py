@@ -1,0 +1,47 @@
+"""The environments' part of an RL step, with the project's first stage and the model that it starts from."""
+
+from functools import partial
+
+from benchmarks import run
+from benchmarks.flagship import ensure_policy, load_agent
+from benchmarks.harness import compare, measure, medians
+from benchmarks.tables import Measurement
+from practicum.errors import PracticumError
+from practicum.learning.learner import Learner
+from practicum.learning.order import ProblemOrder
+from practicum.learning.rl import RlTrainer
+from practicum.project import layout
+from practicum.project.agents import open_environment
+from practicum.settings import Settings, load_settings
+from practicum.storage import read_problems
+
+
+def steps(settings: Settings, repeats: int) -> Measurement:
+    """After one step in which its workers start. A turn's time includes its share of resets and grading."""
+    config, weights = next(iter(settings.rl.values())), {name: e.weight for name, e in settings.environments.items()}
+    order, size = ProblemOrder(read_problems(layout.PROBLEMS, "train"), weights, 0), config.problems_per_step
+    with open_environment(settings) as environment:
+        agent = load_agent(settings, layout.MODELS / config.after, environment)
+        trainer = RlTrainer(Learner(agent.policy, settings.compute.micro_batch_tokens), agent, config, 0)
+        rows = [trainer.step([order[step * size + at] for at in range(size)], step + 1) for step in range(repeats + 1)]
+    return medians(
+        {
+            "seconds": row["environment_seconds"],
+            "turns_a_second": row["turns"] * size * config.group_size / row["environment_seconds"],
+            "share_of_the_step": row["environment_seconds"] / row["seconds"],
+            "step_seconds": row["seconds"],
+        }
+        for row in rows[1:]
+    )
+
+
+def main(repeats: int = 3) -> None:
+    if not (settings := load_settings()).rl:
+        raise PracticumError("This benchmark needs a stage under `rl`.")
+    ensure_policy()
+    ours = measure(partial(steps, settings, repeats))
+    compare("environments", partial(dict, ours), {"whole step": partial(dict, seconds=ours["step_seconds"])})
+
+
+if __name__ == "__main__":
+    run(main)
