@@ -14,7 +14,7 @@ from practicum.environments.functions import call_function, marked_methods, tool
 from practicum.environments.gate import Gate
 from practicum.environments.imports import Questions, question_and_answer, read_drafts
 from practicum.environments.messages import Draft, ToolResult, answer_in, say
-from practicum.environments.rows import Row
+from practicum.environments.rows import Row, Unusable
 from practicum.errors import PracticumError
 from practicum.records import Call, Message, Problem, Tool
 from practicum.settings import Data, Rules, Section, Settings, Synthesize
@@ -35,6 +35,7 @@ class Session:
     rules = Rules()
     allows: Callable[[str], bool] | None = None  # whether a tool's first argument, half written, can still be right
     max_tokens: int | None = None  # if set, the next reply is cut there at most, and is taken as it is
+    can_resume = True  # whether it can go on after a last turn that had no tool call
 
     def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         """Runs a call that fits the tool's schema and the rules. The agent's mistakes are results, not exceptions."""
@@ -102,6 +103,7 @@ class Environment:
     # A subclass, as `module:name`, that only synthesis opens. A change to its code then reruns no later stage.
     source: ClassVar[str | None] = None
     takes_questions: ClassVar[bool] = False  # whether `ask` and `serve` can put any question to it
+    admits_questions: ClassVar[bool] = False  # `problems` itself takes in the user's training questions
     costly_drafts: ClassVar[bool] = False  # the seed then settles a draft's split, so that none is made in vain
 
     def __init__(self, folder: Path, options: Any) -> None:
@@ -185,6 +187,13 @@ def play(environment: Environment, problem: Problem, turns: Iterable[Message]) -
         return messages, session.grade(last)
     finally:
         session.close()
+
+
+class Generated(Environment):
+    """One whose problems are more than a question and an answer."""
+
+    def imported(self, row: Row) -> Draft:
+        raise Unusable("this environment plays only the problems that it makes")
 
 
 def needs_data(data: Data, what: str) -> None:

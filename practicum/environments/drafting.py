@@ -10,7 +10,7 @@ from practicum.environments.imports import plain
 from practicum.errors import EnvironmentFault, PracticumError
 from practicum.hashing import digest, fraction_of, seed_of
 from practicum.progress import progress, say
-from practicum.records import SPLITS, Problem, normal_text
+from practicum.records import QUESTIONS, SPLITS, Problem, normal_text
 from practicum.settings import Settings, Synthesize
 
 _TEST_SHARE, _VALIDATION_SHARE = 0.2, 0.1  # changing these would move stored problems between splits
@@ -32,9 +32,9 @@ def order_for(kind: Kind, settings: Settings) -> Order:
 def make_problems(environment: Environment, order: Order) -> list[Problem]:
     try:
         problems = environment.problems(order)
-        if problems is None:
-            problems = _drafted(environment, order)
-            problems += _imported(environment, order, problems)
+        problems = _drafted(environment, order) if problems is None else problems
+        if not environment.admits_questions:
+            problems = _with_questions(environment, order, problems)
     except EnvironmentFault as fault:
         raise PracticumError(f"The environment {order.name} failed while its problems were made: {fault}") from None
     if missing := [split for split in SPLITS if all(problem.split != split for problem in problems)]:
@@ -76,16 +76,16 @@ def _drafted(environment: Environment, order: Order) -> list[Problem]:
     return problems
 
 
-def _imported(environment: Environment, order: Order, made: list[Problem]) -> list[Problem]:
-    """Where nothing is synthesised, the held-out problems come from these too."""
+def _with_questions(environment: Environment, order: Order, made: list[Problem]) -> list[Problem]:
+    """Less those that are to be scored, and with those to learn from. If nothing else is made, these are split."""
+    scored = environment.read(file, QUESTIONS, order.data).problems.values() if (file := order.data.questions) else []
+    taken = {normal_text(problem.question) for problem in scored}
+    problems = [problem for problem in made if problem.split != "train" or normal_text(problem.question) not in taken]
     if not (file := order.data.train_questions):
-        return []
-    found, taken = environment.read(file, "train", order.data), {normal_text(p.question) for p in made}
-    if order.data.questions:
-        scored = environment.read(order.data.questions, "questions", order.data).problems.values()
-        taken |= {normal_text(problem.question) for problem in scored}
+        return problems
+    found = environment.read(file, "train", order.data)
+    taken |= {normal_text(problem.question) for problem in made}
     order.rejected["own_unusable"] += len(found.set_aside)
-    problems = []
     for problem in found.problems.values():
         if (text := normal_text(problem.question)) in taken:
             order.rejected["own_repeated"] += 1

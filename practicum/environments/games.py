@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from practicum.environments.base import Environment, Session
+from practicum.environments.base import Generated, Session
 from practicum.environments.catalog import require
 from practicum.environments.functions import tool
 from practicum.environments.messages import Draft, ToolResult, opening, use
@@ -81,7 +81,7 @@ class GameSession(Session):
         return " ".join(f"{label}: {text}." for label, text in parts.items() if text)
 
 
-class TextWorldEnvironment(Environment):
+class TextWorldEnvironment(Generated):
     session, Options, costly_drafts = GameSession, GameOptions, True
 
     @classmethod

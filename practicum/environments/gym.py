@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from practicum.environments.base import Environment, Session
+from practicum.environments.base import Generated, Session
 from practicum.environments.catalog import load, require
 from practicum.environments.messages import Draft
 from practicum.records import Message, Problem
@@ -40,7 +40,7 @@ class SeededSession(Session):
         return {"correct": float(solved), "total": self.earned}
 
 
-class SeededEnvironment(Environment):
+class SeededEnvironment(Generated):
     def draft(self, rng: random.Random) -> Draft:
         """Problems that start alike share a split, unless there are few starts: they then differ by what is hidden."""
         first = self._opening(seed := rng.randrange(2**31))
@@ -56,6 +56,8 @@ class SeededEnvironment(Environment):
 
 
 class GymSession(SeededSession):
+    can_resume = False
+
     def __init__(self, options: GymOptions, seed: int) -> None:
         if ":" in options.env:
             self._env = load(options.env)(**options.arguments)

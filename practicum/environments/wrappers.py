@@ -20,7 +20,7 @@ _FACT = re.compile(
 
 class Wrapper(Session):
     def __init__(self, inner: Session) -> None:
-        self.inner, self.prompt, self.allows = inner, inner.prompt, inner.allows
+        self.inner, self.prompt, self.allows, self.can_resume = inner, inner.prompt, inner.allows, inner.can_resume
 
     tools: Any = property(lambda self: self.inner.tools)
     max_tokens: Any = property(lambda self: self.inner.max_tokens)
@@ -98,7 +98,7 @@ class Retrying(Wrapper):
             return step
         self._attempts.append(str(self._turns))
         self._turns, text = [], TRY_AGAIN
-        if call.observation:
+        if call.observation or not self.can_resume:
             self.inner.close()
             self.inner = self._begin()
             text += f"\n{self.inner.prompt[-1]['content']}"
@@ -112,5 +112,4 @@ class Retrying(Wrapper):
 
 
 def _charged(rewards: dict[str, float] | None, name: str, cost: float) -> dict[str, float] | None:
-    """Giving up does not escape the cost."""
-    return with_reward(rewards or {"correct": 0.0}, name, -cost) if cost else rewards
+    return with_reward(rewards, name, -cost) if rewards and cost else rewards

@@ -206,7 +206,8 @@ def informative_groups(episodes: Sequence[Episode], keep_constant: bool = False)
         by_problem[episode.problem_id].append(episode)
     groups = defaultdict(list)
     for group in by_problem.values():
-        advantages = group_advantages([episode.reward for episode in group])
+        lowest = min(episode.reward for episode in group)  # where rewards can be negative, giving up must not pay
+        advantages = group_advantages([episode.reward if episode.answered else lowest for episode in group])
         if keep_constant or any(advantages):
             samples = [s for pair in zip(group, advantages, strict=True) for s in samples_of(*pair)]
             groups[group[0].environment].append(samples)

@@ -84,8 +84,8 @@ class Checkout:
             values = YAML(typ="safe").load(self._folder / "params.yaml")
             data = values["data"]
             names = [data["path"], values["model"]["name"], values["flywheel"]["inbox"], *data.get("logs", [])]
-            names += [entry.get("data") for entry in values["environments"].values()]
-            names += [suite["file"] for suite in values["evaluate"]["suites"].values()]
+            names += [entry.get("data") for entry in values.get("environments", {}).values()]
+            names += [suite["file"] for suite in values.get("evaluate", {}).get("suites", {}).values()]
             paths = [Path(name) for name in [*names, *map(data.get, ("notes", "questions", "train_questions"))] if name]
         except (OSError, YAMLError, LookupError, TypeError):
             return  # the ref's own `prepare` judges its settings

@@ -19,6 +19,8 @@ from practicum.synthesis.generate import synthesize
 
 
 class SqlSource(SqlEnvironment):
+    admits_questions = True
+
     @classmethod
     def prepare(cls, folder: Path, options: SqlOptions, data: Data, for_grading: bool = True) -> None:
         take_snapshots(data.path, folder, read_notes(data.notes), perturbed=for_grading)

@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import zip_longest
 
 import pytest
@@ -11,6 +12,7 @@ from practicum.environments.base import play
 from practicum.environments.catalog import KINDS
 from practicum.environments.check import check
 from practicum.environments.messages import say, use
+from practicum.environments.wrappers import TRY_AGAIN
 from practicum.records import SPLITS, Call, Origin, Status
 from practicum.settings import Limits
 from practicum.storage import read_episodes, read_problems, write_episodes, write_problems
@@ -100,6 +102,15 @@ def test_junk_is_an_answer_or_an_error_and_never_a_fault(made):
     for turn in turns:
         messages, rewards = play(made.environment, made.all[0], [turn])
         assert not (rewards or {}).get("correct") and all(len(m["content"]) < 5000 for m in messages)
+
+
+def test_it_can_be_wrapped_in_a_user_and_retries(made):
+    problem, turns = made.scripts[0][0], made.scripts[0][1]
+    with made.open(user={"cost": 0.125}, retries={}) as environment:
+        giving_up = [say("No.")] * (3 if made.name == "gymnasium" else 1)
+        messages, rewards = play(environment, replace(problem, split="train"), [say("Which?"), *giving_up, *turns])
+    assert sum(message["content"].startswith(TRY_AGAIN) for message in messages) == 1
+    assert rewards["correct"] == play(made.environment, problem, turns)[1]["correct"] and rewards["retries"] == -0.25
 
 
 def test_the_rules_hold_of_its_calls(made):

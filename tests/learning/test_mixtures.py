@@ -22,6 +22,16 @@ def test_environments_come_up_by_weight_whatever_their_sizes_and_each_in_whole_e
     assert ProblemOrder(pool[::-1], {"a": 3, "b": 1}, seed=0)[37] == met[37]
 
 
+def test_being_cut_off_does_not_beat_a_wrong_answer_that_has_a_cost():
+    call = Call(None, [1], [2], [-1.0], 1, 0, {})
+    outcomes = [({"correct": 0.0}, False), ({"correct": 0.0, "retries": -0.25}, True), ({"correct": 1.0}, True)]
+    group = [
+        Episode("", "p", n, Origin.POLICY, calls=[call], rewards=r, answered=a) for n, (r, a) in enumerate(outcomes)
+    ]
+    cut, wrong, right = (sample.advantage for sample in informative_groups(group)[0])
+    assert cut == wrong < 0 < right
+
+
 def test_an_environment_pulls_with_its_share_of_groups_whatever_its_rewards_and_lengths():
     def episode(name, number, reward, tokens):
         call = Call(None, [1], [2] * tokens, [-1.0] * tokens, 1, 0, {})

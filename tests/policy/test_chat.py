@@ -59,7 +59,7 @@ def test_a_template_that_drops_tools_is_replaced_and_saved(policy, environment, 
 
 
 def test_several_tools_are_called_as_json(environment):
-    other = {"type": "function", "function": environment.tools[0]["function"] | {"name": "other"}}
+    other = described_tool("other", "Counts.", {"properties": {"n": {"type": "integer"}}})
     chat = Chat(make_tokenizer(), [*environment.tools, other])
     tokens = chat.reply(says("select '<b>'"))
     assert chat.tokenizer.decode(tokens).startswith("<tool_call>{")

@@ -4,6 +4,7 @@ policy, and the last line that it prints is the reward."""
 import json
 import os
 import random
+import resource
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ class _Turn:
 
 
 class ProgramSession(Session):
+    can_resume = False
+
     def __init__(self, environment: "ProgramEnvironment", problem: Problem) -> None:
         self._environment, self._inbox, self._turns = environment, Inbox(), list[_Turn]()
         self._url, self._tokens = environment.endpoint.admit(self._inbox), 0
@@ -147,6 +150,8 @@ class ProgramEnvironment(Environment):
         super().__init__(folder, options)
         self.endpoint, self.launcher = Endpoint(), Launcher(options.command, options.preload)
         self._warned = self._shown = False
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # each running episode holds three files
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 16384)), hard))
 
     @classmethod
     def check_inputs(cls, options: ProgramOptions, data: Data) -> list[Path | str]:

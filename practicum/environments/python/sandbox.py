@@ -83,7 +83,7 @@ class Interpreter:
         return Ran(output, fault, reply.get("lost", False))
 
     def _start(self) -> psutil.Popen:
-        packages = sorted({sysconfig.get_path(name) for name in ("purelib", "platlib")})
+        packages = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
         config = self._limits.model_dump() | {"preamble": self._preamble, "packages": packages}
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}

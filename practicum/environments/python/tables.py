@@ -127,50 +127,53 @@ class Asker:
 
     def _summary(self) -> Analysis:
         column, method = self._take("number"), self._one(*_SUMMARIES)
-        rows, frame, steps = self._frame(0, 2)
+        rows, kept, steps = self._kept(0, 2)
         form = self._one("What is the {} {} of the {}?", "Find the {} {} among the {}.", "Give the {} {} for {}.")
         question = form.format(self._one(*_SUMMARIES[method]), _said(column), rows)
-        code = f"{frame}{_picked(column)}"
+        code = f"{self._name}{_picked(column)}{kept}"
         return Analysis(question, f"{code}.{method}()", "summary", steps, f"{code}.nunique() > 1")
 
     def _spread(self) -> Analysis:
-        column, (rows, frame, steps) = self._take("number"), self._frame(0, 1)
+        column, (rows, kept, steps) = self._take("number"), self._kept(0, 1)
         form = self._one("What is the range of {} among the {}?", "By how much does {} vary at most among the {}?")
-        code = f"x = {frame}{_picked(column)}\nx.max() - x.min()"
+        code = f"x = {self._name}{_picked(column)}{kept}\nx.max() - x.min()"
         return Analysis(form.format(_said(column), rows), code, "spread", steps + 1)
 
     def _distinct(self) -> Analysis:
-        column, (rows, frame, steps) = self._take("label"), self._frame(0, 1)
+        column, (rows, kept, steps) = self._take("label"), self._kept(0, 1)
         form = self._one("How many different {} values do the {} have?", "Count the distinct {} values of the {}.")
-        return Analysis(form.format(_said(column), rows), f"{frame}{_picked(column)}.nunique()", "distinct", steps)
+        return Analysis(
+            form.format(_said(column), rows), f"{self._name}{_picked(column)}{kept}.nunique()", "distinct", steps
+        )
 
     def _commonest(self) -> Analysis:
-        column, (rows, frame, steps) = self._take("label"), self._frame(0, 1)
+        column, (rows, kept, steps) = self._take("label"), self._kept(0, 1)
         form = self._one("What is the most common {} among the {}?", "Which {} occurs most often among the {}?")
-        modes = f"{frame}{_picked(column)}.mode()"
+        modes = f"{self._name}{_picked(column)}{kept}.mode()"
         return Analysis(form.format(_said(column), rows), f"{modes}[0]", "commonest", steps, f"len({modes}) == 1")
 
     def _top_row(self) -> Analysis:
         shown, column, end = self._take("name", "label"), self._take("number"), self._one("max", "min")
-        rows, frame, steps = self._frame(0, 1)
+        rows, kept, steps = self._kept(0, 1)
         question = f"Of the {rows}, take the one with the {self._one(*_SUMMARIES[end])} {_said(column)}. "
-        values = f"{frame}{_picked(column)}"
+        values = f"{self._name}{_picked(column)}{kept}"
         code = f"{self._name}{_picked(shown)}[{values}.idx{end}()]"
         sound = f"({values} == {values}.{end}()).sum() == 1"
         return Analysis(f"{question}What is its {_said(shown)}?", code, "top_row", steps + 1, sound)
 
     def _top_group(self) -> Analysis:
         group, column = self._take("label"), self._take("number")
-        end, method, (rows, frame, steps) = self._one("max", "min"), self._one("mean", "sum"), self._frame(0, 1)
+        end, method, (rows, kept, steps) = self._one("max", "min"), self._one("mean", "sum"), self._kept(0, 1)
         measure = f"{self._one(*_SUMMARIES[end])} {_SUMMARIES[method][0]} {_said(column)}"
-        values = f"{frame}.groupby({group!r}){_picked(column)}.{method}()"
+        values = f"{self._name}{_picked(column)}{kept}.groupby({self._name}{_picked(group)}).{method}()"
         sound = f"x = {values}\nlen(x) > 1 and (x == x.{end}()).sum() == 1"
         question = f"Which {_said(group)} has the {measure} among the {rows}?"
         return Analysis(question, f"{values}.idx{end}()", "top_group", steps + 2, sound)
 
-    def _frame(self, least: int, most: int) -> tuple[str, str, int]:
+    def _kept(self, least: int, most: int) -> tuple[str, str, int]:
+        """The column is picked before the rows, which saves copying the others."""
         rows, mask, steps = self._filter(least, most)
-        return rows, f"{self._name}[{mask}]" if mask else self._name, steps
+        return rows, f"[{mask}]" if mask else "", steps
 
     def _filter(self, least: int, most: int) -> tuple[str, str, int]:
         """Its wording, its code and its number of conditions. The values come from one row."""

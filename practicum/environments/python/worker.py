@@ -111,6 +111,17 @@ class Episode:
                 os.wait()
 
 
+def limit_on_processes_binds() -> bool:
+    """It does not where the user is root under another number."""
+    if not os.fork():
+        resource.setrlimit(resource.RLIMIT_NPROC, (0, 0))
+        with suppress(BlockingIOError):
+            os.fork()
+            os._exit(1)
+        os._exit(0)
+    return not os.wait()[1]
+
+
 def main() -> None:
     if os.getpid() != 1:
         sys.exit("This runs only as a sandbox's first process.")
@@ -119,6 +130,8 @@ def main() -> None:
         os.setgroups([])
         os.setgid(_NOBODY)
         os.setuid(_NOBODY)
+    if not limit_on_processes_binds():
+        sys.exit("the number of processes cannot be limited for this user")
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # a fork cannot then trace this process
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # nor signal it, as the first process has no other handler
     sys.path += config["packages"]

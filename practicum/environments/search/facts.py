@@ -56,10 +56,11 @@ class Facts:
             named[tuple(re.findall(r"\w+", node.name))].append(node)
             for word in node.words:
                 self._holding[word].add(node)
+        openers = {name[0] for name in named if name}
         # A name that several have cannot be followed, but any of them may be what a clue means.
         for node, document in zip(self._nodes, documents, strict=True):
             for number, page in reversed(list(enumerate(document.pages))):
-                for bearers in _mentioned(page, named):
+                for bearers in _mentioned(page, named, openers):
                     if node not in bearers:
                         node.links |= dict.fromkeys(bearers, number == 0 and len(bearers) == 1)
         self._linking = [node for node in self._nodes if any(node.links.values())]
@@ -125,14 +126,16 @@ def _worded(node: Node, clue: list[str]) -> str:
     )
 
 
-def _mentioned(text: str, named: dict[tuple[str, ...], list[Node]]) -> Iterator[list[Node]]:
+def _mentioned(text: str, named: dict[tuple[str, ...], list[Node]], openers: set[str]) -> Iterator[list[Node]]:
     """The longest name at each place. A lone word inside a longer capitalised name is not a mention."""
     found, at = list(re.finditer(r"\w+", text)), 0
     words = [word[0] for word in found]
     while at < len(words):
-        sizes = range(min(_LONGEST_TITLE, len(words) - at), 0, -1)
-        size = next((size for size in sizes if tuple(words[at : at + size]) in named), 0)
+        sizes = range(min(_LONGEST_TITLE, len(words) - at), 0, -1) if words[at] in openers else ()
+        if not (size := next((size for size in sizes if tuple(words[at : at + size]) in named), 0)):
+            at += 1
+            continue
         before, after = text[max(0, found[at].start() - 30) : found[at].start()], text[found[at].end() :][:2]
-        if size > 1 or (size and not re.search(r"\b[A-Z]\w* $", before) and not re.match(" [A-Z]", after)):
+        if size > 1 or (not re.search(r"\b[A-Z]\w* $", before) and not re.match(" [A-Z]", after)):
             yield named[tuple(words[at : at + size])]
-        at += size or 1
+        at += size

@@ -115,10 +115,10 @@ class McpServer:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
             log = self._home / "log"
-            last = log.read_text(errors="replace").strip().rpartition("\n")[2][:200] if log.exists() else ""
+            last = log.read_text(errors="replace").strip().rpartition("\n")[2] if log.exists() else ""
             for name in self._config.variables:
                 last = last.replace(os.environ.get(name) or name, name)
-            raise EnvironmentFault(f"the MCP server failed ({error}{f'; {last}' * bool(last)})") from None
+            raise EnvironmentFault(f"the MCP server failed ({error}{f'; {last[:200]}' * bool(last)})") from None
 
     def _transport(self) -> Any:
         if isinstance(server := self._config.server, str):

@@ -4,6 +4,7 @@ import copy
 import inspect
 import json
 import random
+from importlib.util import module_from_spec
 from typing import Any, Protocol
 
 from practicum.environments.catalog import load
@@ -28,7 +29,9 @@ class Functions:
     """Its public functions are the tools, except `reset(rng)`, which may fill in its dict `STATE` for a problem."""
 
     def __init__(self, reference: str) -> None:
-        self._module = module = load(reference)
+        spec = load(reference).__spec__  # a copy of its own, as two worlds must not share a state
+        self._module = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
         self._functions = {
             name: function
             for name, function in vars(module).items()
@@ -39,7 +42,7 @@ class Functions:
         self._first = copy.deepcopy(getattr(module, "STATE", {}))
 
     def reset(self, seed: int) -> ToolResult:
-        self.close()
+        vars(self._module)["STATE"] = copy.deepcopy(self._first)
         if self._fill:
             self._fill(random.Random(seed))
         return ToolResult("")
@@ -50,7 +53,7 @@ class Functions:
         return call_function(self._functions[step[0]], json.loads(step[1]))
 
     def close(self) -> None:
-        self._module.STATE = copy.deepcopy(self._first)
+        """It holds nothing."""
 
 
 def _canonical(value: Any) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from practicum.environments.base import Environment, Session
+from practicum.environments.base import Generated, Session
 from practicum.environments.catalog import require
 from practicum.environments.functions import tool
 from practicum.environments.messages import Draft, ToolResult, clipped, opening, use
@@ -62,7 +62,7 @@ class WebSession(Session):
         return {"correct": float(self.seen.done and self.seen.reward >= 1)}
 
 
-class WebEnvironment(Environment):
+class WebEnvironment(Generated):
     session, Options = WebSession, WebOptions
 
     def __init__(self, folder: Path, options: WebOptions) -> None:
