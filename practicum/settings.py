@@ -1,41 +1,18 @@
 """The shape and bounds of `params.yaml`, which is the one place that holds the values."""
 
-import difflib
 import re
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
-from ruamel.yaml import YAML, YAMLError
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from practicum.errors import PracticumError, without_passwords
 from practicum.files import replacing
+from practicum.sections import Address, Section, editable_yaml, load_yaml
 
-T = TypeVar("T", bound=BaseModel)
 _HINT = "docs/settings.md lists every setting"
 _NAME = r"[a-z][a-z0-9_-]*"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _no_booleans(cls, value: Any) -> Any:
-        if isinstance(value, bool):  # pydantic would read `true` as 1
-            raise ValueError("true and false are not values of this setting")
-        return value
-
-
-def _holds_no_secret(url: str) -> str:
-    if re.search(r"://[^/]*:[^/]*@|password=|key=|token=", url, re.IGNORECASE) or without_passwords(url).count("@"):
-        raise ValueError("it must hold no password or key; put that in PGPASSWORD, TEACHER_API_KEY or VLLM_API_KEY")
-    return url
-
-
-Address = Annotated[str, AfterValidator(_holds_no_secret)]
 
 
 class Postgres(Section):
@@ -398,29 +375,6 @@ def load_settings(path: Path = Path("params.yaml")) -> Settings:
     return load_yaml(path, Settings, _HINT)
 
 
-def load_yaml(path: Path, shape: type[T], hint: str, shown: Path | None = None) -> T:
-    try:
-        values = YAML(typ="safe").load(path)  # YAML 1.2, as DVC reads it
-    except (OSError, YAMLError) as error:
-        raise PracticumError(f"Cannot read {path}: {error}\nRepair it, or restore it from git.") from None
-    return validated(values, shape, hint, file=shown or path)
-
-
-def validated(values: Any, shape: type[T], hint: str, prefix: str = "", file: Path = Path("params.yaml")) -> T:
-    try:
-        return shape.model_validate({} if values is None else values)
-    except ValidationError as error:
-        faults = "\n".join(f"  {fault}" for fault in _explain(error, prefix, list(shape.model_fields)))
-        raise PracticumError(f"Correct {file} ({hint}):\n{faults}") from None
-
-
-def editable_yaml() -> YAML:
-    yaml = YAML()
-    yaml.width, yaml.preserve_quotes = 4096, True
-    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
-    return yaml
-
-
 def change_settings(changes: dict[str, Any], path: Path = Path("params.yaml")) -> None:
     """Keys are dotted. The file keeps its comments and order, and is left alone if the result would be invalid."""
     yaml = editable_yaml()
@@ -431,27 +385,3 @@ def change_settings(changes: dict[str, Any], path: Path = Path("params.yaml")) -
     with replacing(path) as draft:
         yaml.dump(values, draft)
         load_yaml(draft, Settings, _HINT, shown=path)
-
-
-def _explain(error: ValidationError, prefix: str, keys: list[str]) -> list[str]:
-    faults = {(prefix + ".".join(map(str, fault["loc"]))).rstrip("."): fault for fault in error.errors()}
-    optional = [prefix + key for key in (*keys, *Entry.model_fields)] if prefix else []
-    missing = [key for key, fault in faults.items() if fault["type"] == "missing"]
-    lines = []
-    for key, fault in faults.items():
-        message = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            typed, known = (
-                key.lower().removeprefix(prefix),
-                [other.removeprefix(prefix) for other in missing + optional],
-            )
-            meant = [prefix + other for other in difflib.get_close_matches(typed, known, n=1)]
-            missing = [other for other in missing if other not in meant]
-            lines.append(f"{key} is not a setting: " + (f"did you mean {meant[0]}?" if meant else "remove it"))
-        elif fault["type"] != "missing":
-            shown = (
-                "refused" if re.search(r"\.url$|\.servers", key) else repr(fault["input"])
-            )  # an address may hold a secret
-            whole = isinstance(fault["input"], dict) and fault["type"] == "value_error"  # a rule about a section
-            lines.append(message if not key else f"{key}: {message}" if whole else f"{key} is {shown}: {message}")
-    return lines + [f"{key} is missing: add it" for key in missing]

@@ -17,7 +17,8 @@ from practicum.environments.messages import Draft, ToolResult, answer_in, say
 from practicum.environments.rows import Row, Unusable
 from practicum.errors import PracticumError
 from practicum.records import Call, Message, Problem, Tool
-from practicum.settings import Data, Rules, Section, Settings, Synthesize
+from practicum.sections import Section
+from practicum.settings import Data, Rules, Settings, Synthesize
 
 
 @dataclass(frozen=True)

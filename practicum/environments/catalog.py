@@ -9,7 +9,8 @@ from typing import Any
 
 from practicum.environments.base import Environment
 from practicum.errors import PracticumError
-from practicum.settings import Data, Entry, Settings, validated
+from practicum.sections import validated
+from practicum.settings import Data, Entry, Settings
 
 KINDS = {
     "sql": "sql.environment:SqlEnvironment",
@@ -69,7 +70,8 @@ def kind_of(name: str, entry: Entry, data: Data) -> Kind:
         found = classes[0] if len(classes) == 1 else None
     if not _is_environment(found):
         raise PracticumError(f"{entry.kind} must hold one subclass of Environment. Or name one, as FILE.py:CLASS.")
-    options = validated(entry.model_extra, found.Options, "docs/environments.md lists them", f"environments.{name}.")
+    hint, prefix = "docs/environments.md lists the options", f"environments.{name}."
+    options = validated(entry.model_extra, found.Options, hint, prefix, Entry.model_fields)
     if entry.data:
         data = data.model_copy(update={"path": entry.data, "postgres": None, "notes": None})
     return Kind(name, entry, data, reference, found, options)

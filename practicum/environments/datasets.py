@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from practicum.environments.answers import same_words
 from practicum.environments.base import Environment, Order, Session, needs_data
 from practicum.environments.catalog import load
 from practicum.environments.imports import ANSWER_KEYS, QUESTION_KEYS, Questions, plain, read_drafts
@@ -19,7 +18,8 @@ from practicum.environments.row_sets import problems_in_rows
 from practicum.environments.rows import Row, Unusable, read_rows
 from practicum.errors import EnvironmentFault, PracticumError
 from practicum.records import Message, Problem
-from practicum.settings import Data, Section
+from practicum.sections import Section
+from practicum.settings import Data
 
 
 class DatasetOptions(Section):
@@ -44,9 +44,7 @@ class DatasetSession(Session):
     def grade(self, final: Message) -> dict[str, float]:
         environment, options, text = self._environment, self._environment.options, final["content"]
         if not options.rewards:
-            answer = str(self._reference["answer"])
-            right = same_words(answer, final_answer(text)) or environment.maths.same(answer, final_answer(text))
-            return {"correct": float(right)}
+            return {"correct": float(environment.maths.matches(self._reference["answer"], final_answer(text)))}
         scores = [_score(function, self._reference["row"], text) for function in environment.functions]
         if scores[0] is None:
             raise EnvironmentFault(f"{options.rewards[0]} gave None, and the first function must grade every problem")

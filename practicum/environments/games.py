@@ -16,7 +16,8 @@ from practicum.environments.catalog import require
 from practicum.environments.functions import tool
 from practicum.environments.messages import Draft, ToolResult, opening, use
 from practicum.records import DIFFICULTIES, Message, Problem
-from practicum.settings import Data, Section
+from practicum.sections import Section
+from practicum.settings import Data
 
 _INSTRUCTIONS = (
     "Play this game, one command at a time: go north, take X, take X from Y, drop X, put X on Y, insert X into Y, "

@@ -12,7 +12,8 @@ from practicum.environments.base import Generated, Session
 from practicum.environments.catalog import load, require
 from practicum.environments.messages import Draft
 from practicum.records import Message, Problem
-from practicum.settings import Data, Section
+from practicum.sections import Section
+from practicum.settings import Data
 
 _TRIALS = 40
 

@@ -18,7 +18,7 @@ from practicum.environments.messages import ToolResult
 from practicum.environments.replaying import Replayer
 from practicum.errors import EnvironmentFault, PassingFault
 from practicum.records import Problem
-from practicum.settings import Address
+from practicum.sections import Address
 
 Stepped = tuple[ToolResult, float]
 

@@ -129,7 +129,9 @@ class RlTrainer:
             "tool_errors": fmean(sum(call.tool_errors for call in episode.calls) for episode in graded),
             "faults": len(episodes) - len(graded),
             "sampled_tokens": sum(episode.sampled_tokens for episode in episodes),
-            "entropy": -fmean(value for episode in graded for call in episode.calls for value in call.logprobs),
+            "entropy": -fmean(
+                [value for episode in graded for call in episode.calls for value in call.logprobs] or [0]
+            ),
         }
         if len(self.weights) > 1:
             for name in sorted({episode.environment for episode in graded}):

@@ -9,7 +9,8 @@ from typing import Any
 import practicum
 from practicum.errors import PracticumError
 from practicum.files import replacing
-from practicum.settings import editable_yaml, load_settings
+from practicum.sections import editable_yaml
+from practicum.settings import load_settings
 from practicum.storage import read_json, write_json
 
 RECORD = Path(".template.json")  # the hash of each template file as it was installed

@@ -13,6 +13,7 @@ from practicum.environments.messages import ToolResult, say
 from practicum.errors import EnvironmentFault, PracticumError
 from practicum.hashing import digest, seed_of
 from practicum.policy.model import Policy, Speaker
+from practicum.policy.templates import STUB
 from practicum.records import Call, Episode, Message, Origin, Problem, Status
 from practicum.rollout.dialogues import Completion, Dialogue, Request, Sampler, T
 from practicum.settings import Limits
@@ -88,7 +89,8 @@ class Rollouts(Generic[P]):
     def _turns(self, episode: Episode, session: Session, limits: Limits, temperature: float) -> Dialogue[Status]:
         chat, length = self.policy.chat.with_tools(session.tools), self.policy.context_length
         added, extends, contexts = chat.opening(episode.prompt), None, list[list[int]]()
-        if len(added) >= length:
+        # A lone question that is too long only fails its episode. What all of them share must fit.
+        if len(added) >= length and len(chat.opening([*episode.prompt[:-1], *STUB])) >= length:
             raise PracticumError(
                 f"The prompt takes {len(added)} tokens and the model's context holds {length}. "
                 "Shorten it (for SQL, lower schema_characters), or use a model with a longer context."

@@ -103,16 +103,17 @@ def test_a_program_that_breaks_hangs_or_goes_on_ends_cleanly_and_leaks_no_key(he
     open("url", "w").write(os.environ["OPENAI_BASE_URL"])
     if problem["does"] == "early": sys.exit("my key is hunter2")
     if problem["does"] == "hang": __import__("time").sleep(60)
+    if problem["does"] == "echo": print(ask([user("Go")]).message.content); 1 / 0
     while int(ask([user("Go")]).message.content): pass
     print("Finished")""".replace("\n    ", "\n")
     before = set(psutil.Process().children(recursive=True))
     with opened(HEAD + script, seconds=3) as environment:
-        cases = [("early", "0"), ("hang", "0"), ("parse", "x"), ("loop", "1"), ("quiet", "0")]
+        cases = [("early", "0"), ("hang", "0"), ("parse", "x"), ("loop", "1"), ("quiet", "0"), ("echo", "1")]
         episodes = [speaking(environment).script(task(does=d), [say(s)] * 9, LIMITS, Origin.POLICY) for d, s in cases]
         assert httpx.post(f"{Path('url').read_text()}/chat/completions", json={}).status_code == 404
         started = set(psutil.Process().children(recursive=True)) - before
     fault, void = Status.ENVIRONMENT_FAULT, Status.VOID
-    assert [episode.status for episode in episodes] == [fault, fault, void, Status.TURN_LIMIT, void]
+    assert [episode.status for episode in episodes] == [fault, fault, void, Status.TURN_LIMIT, void, void]
     assert "hunter2" not in str(episodes) and "no reward as its last line" in capfd.readouterr().err
     assert not any(episode.solved for episode in episodes) and not psutil.wait_procs(started, 5)[1]
 

@@ -155,6 +155,10 @@ def test_maths_is_compared_by_value_from_any_thread_and_a_hopeless_answer_is_wro
         assert not any(pool.map(lambda pair: maths.same(*pair), wrong))
         assert all(pool.map(lambda pair: maths.same(*pair), right))
     assert maths.same("3.1416", "3.14", decimals=2) and not maths.same("3.1416", "3.1", decimals=2)
+    assert not any(maths.matches(*pair) for pair in [("x+1", "x-1"), ("2024-01-05", "2024-05-01"), ("Gate 5", "5")])
+    assert all(
+        maths.matches(*pair) for pair in [("1/2", "0.5"), ("Gate 5", "gate 5."), (["B", 3], "3.0"), ("a-b", "a-b")]
+    )
     maths.close()
 
 

@@ -148,3 +148,15 @@ def test_collection_has_references_real_recoveries_and_attempts(rollouts, enviro
     assert {episode.origin for episode in episodes} == {Origin.POLICY, Origin.REFERENCE, Origin.EDITED}
     assert sum(e.solved for e in episodes) == 16
     assert all(e.calls[0].observation[0]["content"].startswith("Error: ") and e.solved for e in recoveries)
+
+
+def test_a_question_that_is_too_long_fails_alone_and_a_shared_prompt_that_is_stops_the_run(rollouts):
+    long, short = problem(question="~" * 3000), problem("select 1")
+    lengths = {
+        e.problem_id: (e.status, len(e.calls))
+        for e in rollouts.sample([long, short], Limits(max_turns=1, max_tokens=2))
+    }
+    assert lengths == {long.id: (Status.TOKEN_LIMIT, 0), short.id: (Status.TOKEN_LIMIT, 1)}
+    rollouts.policy.model.config.max_position_embeddings = 20
+    with pytest.raises(PracticumError, match="context holds 20"):
+        list(rollouts.sample([short], TURNS))

@@ -24,7 +24,8 @@ from practicum.errors import EnvironmentFault, PracticumError
 from practicum.hashing import seed_of
 from practicum.progress import console, printable, say
 from practicum.records import Call, Message, Problem, Tool
-from practicum.settings import Data, Section
+from practicum.sections import Section
+from practicum.settings import Data
 
 _ANY_LENGTH = 2**30
 
@@ -107,7 +108,9 @@ class ProgramSession(Session):
             named = named or {"reward": float(printed)}
             total = named.pop("reward")
             return {"correct": float(total >= self._environment.options.solved_at)} | named | {"total": total}
-        self._environment.warn_once(f"The program ended with no reward as its last line{self._cause()}. That scores 0.")
+        self._environment.warn_once(
+            f"The program failed, or printed no reward as its last line{self._cause()}. That scores 0."
+        )
         return None
 
     def close(self) -> None:

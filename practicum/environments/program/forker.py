@@ -39,15 +39,17 @@ def run_script(job: dict[str, Any], streams: list[int]) -> None:
     os.environ.update(job["variables"])
     random.seed(job["seed"])
     sys.argv, sys.path[0] = job["command"], os.path.dirname(os.path.abspath(job["command"][0]))
+    failure: object = None
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
     except SystemExit as end:
-        if isinstance(end.code, str):
-            print(end.code, file=sys.stderr)
+        failure = end.code
     except BaseException:
-        traceback.print_exc()
+        failure = traceback.format_exc()
     sys.stdout.flush()
-    sys.stderr.flush()
+    print(failure or "", file=sys.stderr, flush=True)
+    if not failure:  # in place of an exit status, which only this fork's parent could read
+        os.write(1, f"\n{job['success']}\n".encode())
 
 
 def main() -> None:

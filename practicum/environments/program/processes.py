@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -21,22 +22,23 @@ class Launcher:
     def __init__(self, command: list[str], preload: list[str]) -> None:
         self._command, self._preload, self._lock = command, preload, threading.Lock()
         self._forker: subprocess.Popen | None = None
+        self.success = secrets.token_hex(8)  # the line with which a fork says that the script ended well
 
-    def launch(self, variables: dict[str, str], seed: int, streams: list[int]) -> tuple[int, Callable[[], object]]:
-        """Its process group, and what reaps it."""
+    def launch(self, variables: dict[str, str], seed: int, streams: list[int]) -> tuple[int, subprocess.Popen | None]:
+        """Its process group, and the process unless it is a fork."""
         if not self._command[0].endswith(".py"):
             pipes = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
             process = subprocess.Popen(self._command, **pipes, env=os.environ | variables, start_new_session=True)  # type: ignore[call-overload]
-            return process.pid, process.wait
+            return process.pid, process
         with self._lock, suppress(OSError, ValueError):
             if not self._forker:
                 self._channel, theirs = socket.socketpair()
                 with theirs:
                     arguments = [sys.executable, "-m", f"{__package__}.forker", str(theirs.fileno()), *self._preload]
                     self._forker = subprocess.Popen(arguments, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
-            job = {"command": self._command, "variables": variables, "seed": seed}
+            job = {"command": self._command, "variables": variables, "seed": seed, "success": self.success}
             socket.send_fds(self._channel, [json.dumps(job).encode()], streams)
-            return int(self._channel.recv(32)), lambda: None
+            return int(self._channel.recv(32)), None
         raise PracticumError(f"The process that starts {self._command[0]} has died. Check the modules under `preload`.")
 
     def close(self) -> None:
@@ -51,13 +53,15 @@ class Process:
         self, launcher: Launcher, given: str, variables: dict[str, str], seed: int, ended: Callable[[], None]
     ) -> None:
         """`given` is its standard input. `ended` is called from another thread."""
-        self._last: deque[bytes] = deque(maxlen=1)
+        self._last, self._success = deque[bytes](maxlen=2), launcher.success
         self._errors, (reading, writing) = tempfile.TemporaryFile(), os.pipe()  # noqa: SIM115
         output = os.fdopen(reading, "rb")
         with tempfile.TemporaryFile() as stdin, os.fdopen(writing, "wb"):
             stdin.write(given.encode())
             stdin.seek(0)
-            self._group, self._reap = launcher.launch(variables, seed, [stdin.fileno(), writing, self._errors.fileno()])
+            self._group, self._child = launcher.launch(
+                variables, seed, [stdin.fileno(), writing, self._errors.fileno()]
+            )
 
         def read() -> None:
             with output:
@@ -68,7 +72,11 @@ class Process:
 
     @property
     def last_line(self) -> str:
-        return b"".join(self._last).decode(errors="replace").strip()
+        """Once it has ended. Empty if it failed, as it may then have printed anything, such as the model's reply."""
+        *_, before, last = ["", "", *(line.decode(errors="replace").strip() for line in self._last)]
+        if self._child:
+            return "" if self._child.wait() else last
+        return before if last == self._success else ""
 
     @property
     def last_error(self) -> str:
@@ -79,5 +87,6 @@ class Process:
         for kill in (os.kill, os.killpg):  # it may not have made its group yet
             with suppress(ProcessLookupError, PermissionError):
                 kill(self._group, signal.SIGKILL)
-        self._reap()
+        if self._child:
+            self._child.wait()
         self._errors.close()

@@ -46,11 +46,9 @@ class PythonSession(Session):
         if (reply := answer_in(final)) is None:
             return None
         expected, decimals = self._reference["answer"], self._reference.get("decimals", 6)
-        in_words = self._reference.get("text") or not re.search(r"[\d\\]", str(expected))
-        right = (
-            same_words(expected, reply) if in_words else self._environment.maths.same(str(expected), reply, decimals)
-        )
-        return {"correct": float(right)}
+        if self._reference.get("text"):
+            return {"correct": float(same_words(expected, reply))}
+        return {"correct": float(self._environment.maths.matches(expected, reply, decimals))}
 
 
 class PythonEnvironment(Environment):
@@ -110,9 +108,10 @@ class PythonEnvironment(Environment):
     def imported(self, row: Row) -> Draft:
         draft = question_and_answer(row)
         worked = str(draft.reference["answer"])
-        draft.reference = {"answer": final_answer(worked)}
-        if code := text_in(row, ("code",)) or program_of(worked, draft.question, draft.reference["answer"]):
-            draft.solution = [use("python", code=code), say(draft.reference["answer"])]
+        answer = draft.reference["answer"]
+        draft.reference = {"answer": answer if isinstance(answer, list) else final_answer(worked)}
+        if code := text_in(row, ("code",)) or program_of(worked, draft.question, final_answer(worked)):
+            draft.solution = [use("python", code=code), say(final_answer(worked))]
         return draft
 
     def describe(self) -> Iterable[str]:

@@ -4,9 +4,12 @@ import re
 import threading
 from functools import lru_cache
 
+from practicum.environments.answers import same_words
 from practicum.environments.python.sandbox import Interpreter, SandboxLimits
 
 _NUMBER = re.compile(r"-?(?:\d{1,15}|\d{1,3}(?:,\d{3}){1,4})(?:\.\d+)?")
+_SYMBOLS, _WORD = re.compile(r"[\\+*^=<>]|\b[a-z] ?[-/] ?[a-z]\b"), re.compile(r"[^\W\d]{3}")
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+|\d:\d\d")  # as a sum, another date could have its value
 _READ_CHARACTERS = 2000  # of a reply's end
 # The first comparison fills the parser's caches, which every fork then has.
 _PREAMBLE = r"""
@@ -23,6 +26,15 @@ class Maths:
     def __init__(self) -> None:
         self._interpreter, self._lock = Interpreter(SandboxLimits(), _PREAMBLE), threading.Lock()
         self._verified = lru_cache(maxsize=8192)(self._verify)
+
+    def matches(self, expected: object, reply: str, decimals: int = 6) -> bool:
+        """By value where the answer is mathematics, and else as words. A list holds answers of which any will do."""
+        if isinstance(expected, list):
+            return any(self.matches(each, reply, decimals) for each in expected)
+        gold = str(expected).strip()
+        if _DATE.search(gold) or not (_SYMBOLS.search(gold) or (re.search(r"\d", gold) and not _WORD.search(gold))):
+            return same_words(gold, reply)
+        return gold == reply or self.same(gold, reply, decimals)
 
     def same(self, gold: str, reply: str, decimals: int = 6) -> bool:
         if _NUMBER.fullmatch(gold) and _NUMBER.fullmatch(reply):

@@ -18,7 +18,7 @@ from pydantic import Field
 
 from practicum.environments.python import worker
 from practicum.errors import EnvironmentFault, PracticumError
-from practicum.settings import Section
+from practicum.sections import Section
 
 _LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo")
 _VARIABLES = {"HOME": worker.WORK, "TMPDIR": worker.WORK, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TZ": "UTC"}

@@ -17,7 +17,8 @@ from practicum.environments.search.documents import read_documents
 from practicum.environments.search.facts import Facts
 from practicum.environments.search.library import Library, page_name, write_library
 from practicum.records import DIFFICULTIES, Message, Problem
-from practicum.settings import Data, Section
+from practicum.sections import Section
+from practicum.settings import Data
 
 
 class SearchOptions(Section):

@@ -11,7 +11,7 @@ from practicum.environments.sql.completion import parse
 from practicum.environments.sql.engines import Connection, EngineError
 from practicum.environments.sql.schema import Join, Schema, Table, Term, lower_code
 from practicum.errors import PracticumError
-from practicum.settings import load_yaml
+from practicum.sections import load_yaml
 
 Names = Mapping[str, Sequence[str]]  # each table's columns
 

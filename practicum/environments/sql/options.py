@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from practicum.settings import Section
+from practicum.sections import Section
 
 
 class SqlOptions(Section):

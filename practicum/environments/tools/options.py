@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from practicum.settings import Address, Section
+from practicum.sections import Address, Section
 
 EXAMPLE = "practicum.environments.tools.example"
 

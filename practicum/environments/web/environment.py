@@ -16,7 +16,8 @@ from practicum.environments.web.browser import Browser, Command, Seen, find_chro
 from practicum.environments.web.plans import guesses
 from practicum.errors import PracticumError
 from practicum.records import DIFFICULTIES, Message, Problem
-from practicum.settings import Data, Section
+from practicum.sections import Section
+from practicum.settings import Data
 
 _COMMAND = re.compile(r"(click) (?:.* (?=\[))?\[?(\d{1,6})\]?|(type) \[?(\d{1,6})\]? ?(.*)")
 _MOST_GUESSES = 12
