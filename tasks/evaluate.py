@@ -46,5 +46,5 @@ def greedy_episodes(settings: Settings, model: Path, run: StageRun) -> list[Epis
 
 def _identity(settings: Settings, model: Path, run: StageRun) -> dict[str, str]:
     data = [run.inputs[folder.as_posix()] for folder in (layout.ENVIRONMENTS, layout.PROBLEMS.parent)]
-    limits = settings.model_dump(include={"compute", "sampler", "environments", "evaluate"})
+    limits = settings.model_dump(include={"compute", "sampler", "environments", "evaluate"}, mode="json")
     return {"weights": weights_hash(model), "conditions": digest(data, limits, (layout.CODE / "evaluate").read_text())}

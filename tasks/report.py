@@ -62,7 +62,9 @@ def _export_weights(settings: Settings, best: str, final: Path, run: StageRun) -
 
 
 def show_results(report: Report) -> None:
-    console.print("", report.table(), "", soft_wrap=False)
+    for table in report.tables():
+        console.print("", table, soft_wrap=False)
+    console.print()
     for warning in report.warnings:
         console.print(f"Warning: {warning}")
     console.print("Report:  reports/index.html\nModel:   models/final\nLineage: practicum lineage, practicum ui\n")

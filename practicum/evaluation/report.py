@@ -63,17 +63,16 @@ class Report:
         with replacing(folder / "index.html") as draft:
             draft.write_text(page.render(vars(self), curves=curves, examples=examples), encoding="utf-8")
 
-    def table(self) -> Table:
-        baseline = "sft" if "sft" in self.metrics else "base"
+    def tables(self) -> list[Table]:
+        baseline, own = "sft" if "sft" in self.metrics else "base", self.evaluations[self.best].suites[2:]
         table = Table("model", "validation", "test (95% interval)", f"test against {baseline}", box=None)
-        for suite in (own := self.evaluations[self.best].suites[2:]):
-            table.add_column("your questions" if suite == QUESTIONS else suite)
+        others = Table("model", *("your questions" if suite == QUESTIONS else suite for suite in own), box=None)
         for name, suites in self.metrics.items():
-            versus = suites["test"]["versus"].get(baseline)
-            label = f"final = {self.best}" if name == "final" else name
-            cells = [f"{suites['validation']['pass_at_1']:.1%}", score_text(suites["test"]), _change(versus)]
-            table.add_row(label, *cells, *(score_text(suites[suite]) for suite in own))
-        return table
+            label, test = f"final = {self.best}" if name == "final" else name, suites["test"]
+            versus = _change(test["versus"].get(baseline))
+            table.add_row(label, f"{suites['validation']['pass_at_1']:.1%}", score_text(test), versus)
+            others.add_row(label, *(score_text(suites[suite]) for suite in own))
+        return [table, others] if own else [table]
 
     def _examples(self, suite: str, solved: bool) -> list[Any]:
         evaluation = self.evaluations[self.best]
