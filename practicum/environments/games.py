@@ -26,7 +26,9 @@ _INSTRUCTIONS = (
 
 
 class GameOptions(Section):
-    quest_lengths: list[int] = Field(default=[1, 2, 3, 4, 5], min_length=1, description="Commands that a quest takes.")
+    quest_lengths: list[int] = Field(
+        default=[1, 2, 3, 4, 5], min_length=1, description="Commands that a quest takes, at most."
+    )
     rooms: int = Field(default=3, ge=1, le=30, description="Rooms in a game.")
     objects: int = Field(default=5, ge=1, le=100, description="Objects, beside those that the quest needs.")
     goal: Literal["steps", "last"] = Field(
@@ -92,7 +94,7 @@ class TextWorldEnvironment(Generated):
 
     def draft(self, rng: random.Random) -> Draft | None:
         length = rng.choice(self.options.quest_lengths)
-        if not (game := make_game(self.options, length, rng.randrange(2**31))) or len(game.walkthrough) != length:
+        if not (game := make_game(self.options, length, rng.randrange(2**31))):
             return None
         reference = {"game": {key: value for key, value in game.serialize().items() if key != "KB"}}
         draft = Draft("", reference, [use("play", command=command) for command in game.walkthrough])

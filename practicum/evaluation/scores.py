@@ -62,7 +62,7 @@ class Evaluation:
             return {name: _pass_at_1(groups[name]) for name in sorted(groups, key=_place)}
 
         several = any(problem.database for problem in self.problems.values())
-        mixed = len({problem.environment for problem in self.problems.values()}) > 1
+        mixed = len({self.problems[episode.problem_id].environment for episode in episodes}) > 1
         samples = max(Counter(episode.problem_id for episode in self._of(suite)).values())
         return (
             _pass_at_1(episodes)
