@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks import run
 from benchmarks.flagship import ensure_policy, load_agent
-from benchmarks.harness import compare, measure, medians
+from benchmarks.harness import measure, medians, report
 from benchmarks.tables import Measurement
 from practicum.errors import PracticumError
 from practicum.learning.learner import Learner
@@ -40,7 +40,7 @@ def main(repeats: int = 3) -> None:
         raise PracticumError("This benchmark needs a stage under `rl`.")
     ensure_policy()
     ours = measure(partial(steps, settings, repeats))
-    compare("environments", partial(dict, ours), {"whole step": partial(dict, seconds=ours["step_seconds"])})
+    report("environments", ours, {"whole step": {"seconds": ours.pop("step_seconds")}})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import psutil
@@ -26,20 +27,28 @@ def compare(
     name: str, ours: Side, peers: dict[str, Side], reuse_peer: bool = False, with_difference: bool = False
 ) -> None:
     """The ratio is against the fastest peer."""
-    stored = layout.state_folder() / "benchmarks" / f"{name}.json"
+    stored = _last_result(name)
     if reuse_peer and not stored.exists():
         raise PracticumError(f"{name} has not run here yet. Leave out --reuse-peer.")
     mine = measure(ours)
     theirs = read_json(stored)["peers"] if reuse_peer else {label: measure(side) for label, side in peers.items()}
+    report(name, mine, theirs, with_difference)
+
+
+def report(name: str, mine: Measurement, theirs: dict[str, Measurement], with_difference: bool = False) -> None:
     peer_s = min(side["seconds"] for side in theirs.values())
     result = {"ours_s": mine["seconds"], "peer_s": peer_s, "ratio": peer_s / mine["seconds"]}
     if "floor_seconds" in mine:
         mine["times_the_floor"] = mine["seconds"] / mine["floor_seconds"]
     if with_difference:
         mine["seconds_over"] = mine["seconds"] - peer_s
-    write_json(result := result | {"ours": mine, "peers": theirs}, stored)
+    write_json(result := result | {"ours": mine, "peers": theirs}, _last_result(name))
     print_table({"Practicum": mine} | theirs)
     print(json.dumps(result))
+
+
+def _last_result(name: str) -> Path:
+    return layout.state_folder() / "benchmarks" / f"{name}.json"
 
 
 def measure(side: Side) -> Measurement:

@@ -6,10 +6,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from practicum.environments.answers import plain_words
 from practicum.environments.search.documents import Document, sentences
 from practicum.environments.search.library import short_title, terms
+from practicum.hashing import seed_of
 
 _YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
 _ENDS_KIND = (
@@ -72,23 +74,26 @@ class Facts:
     def walk(self, rng: random.Random) -> Walk | None:
         hops = rng.choice([0, 1, 1, 1, 1, 2]) if self._linking else 0
         stops = [rng.choice(self._linking if hops else self._nodes)]
+        blurred, asks_year = not hops or rng.random() < 0.3, rng.random() < 0.5
+        for _ in range(hops):
+            if not (onward := [node for node, followed in stops[-1].links.items() if followed and node not in stops]):
+                return None
+            stops.append(rng.choice(onward))
+        year = stops[-1].year if asks_year else None
+        # A walk has one wording. Two would count as independent problems, and narrow the intervals.
+        rng = random.Random(seed_of([stop.title for stop in stops], blurred, year))
         text, search = f'"{stops[0].title}"', None
-        if not hops or rng.random() < 0.3:
+        if blurred:
             if not (clue := self._clue(stops[0], None, rng)):
                 return None
             text, search = f"the {_worded(stops[0], clue)}", " ".join(clue)
-        for _ in range(hops):
-            onward = [node for node, followed in stops[-1].links.items() if followed and node not in stops]
-            if not onward or not (clue := self._clue(stop := rng.choice(onward), stops[-1].links, rng)):
+        for before, stop in pairwise(stops):
+            if not (clue := self._clue(stop, before.links, rng)):
                 return None
             text = f"the {_worded(stop, clue)} {rng.choice(['mentioned in', 'named in'])} the page on {text}"
-            stops.append(stop)
-        if (year := stops[-1].year) and rng.random() < 0.5:
-            form = rng.choice(["What is the first year given for {}?", "Which year is first given for {}?"])
-            walk = Walk(form.format(text), year, stops, search, True)
-        else:
-            form = rng.choice(["What is the name of {}?", "Name {}.", "Who or what is {}?"])
-            walk = Walk(form.format(text), stops[-1].name, stops, search, False)
+        forms = ["What is the first year given for {}?", "Which year is first given for {}?"]
+        form = rng.choice(forms if year else ["What is the name of {}?", "Name {}.", "Who or what is {}?"])
+        walk = Walk(form.format(text), year or stops[-1].name, stops, search, bool(year))
         return None if plain_words(walk.answer) in plain_words(walk.question) else walk
 
     def _clue(self, node: Node, among: Collection[Node] | None, rng: random.Random) -> list[str] | None:
@@ -110,7 +115,8 @@ def _node(document: Document, uses: Counter[str]) -> Node:
     first = sentences(document.pages[0])[0]
     year, kind = _YEAR.search(first), _KIND.search(first)
     if kind and len(kind[1].split()) < 6 and kind[1].split()[-1].islower() and terms(kind[1].split()[-1]):
-        return Node(document.title, kind[1].split(), True, year and year[0], set(terms(first)))
+        words = re.findall(r"[A-Z]\S*(?: [A-Z]\S*)*|\S+", kind[1])  # "South Korean" is blurred as one
+        return Node(document.title, words, True, year and year[0], set(terms(first)))
     own = set(terms(document.pages[0]))
     unusual = sorted(
         (t for t in own - set(terms(document.title)) if t.isalpha() and len(t) > 4), key=lambda t: (uses[t], t)
