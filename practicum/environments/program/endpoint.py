@@ -81,9 +81,13 @@ class Endpoint:
         self._inboxes: dict[str, Inbox] = {}
         listener, app = socket.create_server(("127.0.0.1", 0)), FastAPI(openapi_url=None)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        app.post("/rehearsal/chat/completions")(
+            lambda: {"choices": [{"message": {"role": "assistant", "content": ""}}]}
+        )
         app.post("/{secret}/v1/chat/completions")(self._complete)
         app.get("/{secret}/v1/models")(lambda: {"object": "list", "data": [{"id": "policy", "object": "model"}]})
         self._address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.rehearsal = f"{self._address}/rehearsal"  # a base URL that no model is behind
         config = uvicorn.Config(app, log_config=None, log_level="critical", timeout_graceful_shutdown=1, lifespan="off")
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)

@@ -2,7 +2,6 @@
 policy, and the last line that it prints is the reward."""
 
 import json
-import os
 import random
 import resource
 import shutil
@@ -53,10 +52,6 @@ class ProgramSession(Session):
         self._url, self._tokens = environment.endpoint.admit(self._inbox), 0
         self._asked: Asked | None = None
         variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), self._url) | {"OPENAI_API_KEY": "none"}
-        for name in ("no_proxy", "NO_PROXY"):
-            variables[name] = ",".join(
-                filter(None, [os.environ.get(name) or os.environ.get(name.swapcase()), "127.0.0.1"])
-            )
         row = problem.reference["row"]
         self._process = Process(
             environment.launcher, f"{json.dumps(row)}\n", variables, seed_of(row), lambda: self._inbox.put(None)
@@ -151,7 +146,8 @@ class ProgramEnvironment(Environment):
 
     def __init__(self, folder: Path, options: ProgramOptions) -> None:
         super().__init__(folder, options)
-        self.endpoint, self.launcher = Endpoint(), Launcher(options.command, options.preload)
+        self.endpoint = Endpoint()
+        self.launcher = Launcher(options.command, options.preload, self.endpoint.rehearsal)
         self._warned = self._shown = False
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # each running episode holds three files
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 16384)), hard))

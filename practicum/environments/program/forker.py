@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any
 
 
-def warm_up(modules: list[str]) -> None:
+def warm_up(rehearsal: str, modules: list[str]) -> None:
     import openai
 
     for name in modules:
@@ -23,10 +23,9 @@ def warm_up(modules: list[str]) -> None:
     for name, module in list(sys.modules.items()):
         if name.endswith("._transports.default") and hasattr(module, "create_ssl_context"):
             module.create_ssl_context = cache(module.create_ssl_context)  # type: ignore[attr-defined]
-    from openai.types.chat import ChatCompletion
-
-    openai.OpenAI(api_key="none").chat.completions  # noqa: B018  # it imports its parts on first use
-    ChatCompletion.model_rebuild()
+    # The client imports its parts and reads its types on first use.
+    with openai.OpenAI(base_url=rehearsal, api_key="none") as client:
+        client.chat.completions.create(model="", messages=[{"role": "user", "content": ""}])
     gc.freeze()
 
 
@@ -54,7 +53,7 @@ def run_script(job: dict[str, Any], streams: list[int]) -> None:
 
 def main() -> None:
     channel = socket.socket(fileno=int(sys.argv[1]))
-    warm_up(sys.argv[2:])
+    warm_up(sys.argv[2], sys.argv[3:])
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while (received := socket.recv_fds(channel, 2**16, 3))[0]:
         if not (pid := os.fork()):

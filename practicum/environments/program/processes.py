@@ -15,12 +15,16 @@ from contextlib import suppress
 
 from practicum.errors import PracticumError
 
-_LONGEST_LINE = 2**16
+_FORKER, _LONGEST_LINE = f"{__package__}.forker", 2**16
 
 
 class Launcher:
-    def __init__(self, command: list[str], preload: list[str]) -> None:
+    def __init__(self, command: list[str], preload: list[str], rehearsal: str) -> None:
         self._command, self._preload, self._lock = command, preload, threading.Lock()
+        self._rehearsal, self._variables = rehearsal, dict(os.environ)
+        for name in ("no_proxy", "NO_PROXY"):
+            others = os.environ.get(name) or os.environ.get(name.swapcase())
+            self._variables[name] = ",".join(filter(None, [others, "127.0.0.1"]))
         self._forker: subprocess.Popen | None = None
         self.success = secrets.token_hex(8)  # the line with which a fork says that the script ended well
 
@@ -28,14 +32,18 @@ class Launcher:
         """Its process group, and the process unless it is a fork."""
         if not self._command[0].endswith(".py"):
             pipes = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
-            process = subprocess.Popen(self._command, **pipes, env=os.environ | variables, start_new_session=True)  # type: ignore[call-overload]
+            process = subprocess.Popen(self._command, **pipes, env=self._variables | variables, start_new_session=True)  # type: ignore[call-overload]
             return process.pid, process
         with self._lock, suppress(OSError, ValueError):
             if not self._forker:
                 self._channel, theirs = socket.socketpair()
                 with theirs:
-                    arguments = [sys.executable, "-m", f"{__package__}.forker", str(theirs.fileno()), *self._preload]
-                    self._forker = subprocess.Popen(arguments, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
+                    self._forker = subprocess.Popen(
+                        [sys.executable, "-m", _FORKER, str(theirs.fileno()), self._rehearsal, *self._preload],
+                        pass_fds=[theirs.fileno()],
+                        stdin=subprocess.DEVNULL,
+                        env=self._variables,
+                    )
             job = {"command": self._command, "variables": variables, "seed": seed, "success": self.success}
             socket.send_fds(self._channel, [json.dumps(job).encode()], streams)
             return int(self._channel.recv(32)), None
