@@ -58,6 +58,8 @@ class NewProject:
         reads_tables = bool(self.data) and kinds[0] in _READS_TABLES
         if not self.data and kinds[0] == "sql":
             raise PracticumError("Give --data: files, a database, a folder of either, or a postgresql:// address.")
+        if self.data and kinds[0] in ("textworld", "web"):
+            raise PracticumError(f"The recipe {self.recipe} makes its own problems, so leave out --data.")
         if self.notes and not reads_tables:
             raise PracticumError("--notes describes tables, and this project reads none.")
         changes |= self._data_settings() | {"data.notes": "notes.yaml" if reads_tables else None}
@@ -87,7 +89,7 @@ class NewProject:
         files = {"questions": self.questions, "train_questions": self.train_questions}
         changes: dict[str, object] = {f"data.{key}": file and str(file.resolve()) for key, file in files.items()}
         if not self.data:
-            return changes
+            return changes | {"data.path": layout.NO_DATA.as_posix()}
         if self.data.startswith(("postgresql://", "postgres://")):
             source = {"url": self.data, "sample_rows": self.sample_rows, "refresh_hours": None}
             return changes | {"data.path": layout.POSTGRES_DATA.as_posix(), "data.postgres": source}
