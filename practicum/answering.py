@@ -42,6 +42,8 @@ def answering(problem: Problem, rollouts: Rollouts, limits: Limits) -> Dialogue[
         return Answer(problem.question, no_answer=str(error))
     if episode.fault:
         asking.found = {"no_answer": f"The environment failed: {episode.fault}."}
+    elif not episode.calls:
+        asking.found = {"no_answer": f"It is too long: the context holds {rollouts.policy.context_length} tokens."}
     elif episode.status == Status.TOKEN_LIMIT:
         asking.found = {"no_answer": "The agent ran out of tokens."}
     answer = Answer(problem.question, steps=_steps(episode), **asking.found)

@@ -135,11 +135,6 @@ def test_each_ending_has_its_own_status(rollouts, monkeypatch):
     assert ending([RIGHT, DONE]) == (Status.ENVIRONMENT_FAULT, {})
 
 
-def test_a_prompt_longer_than_the_context_is_refused(rollouts):
-    with pytest.raises(PracticumError, match="context holds 2048"):
-        list(rollouts.sample([problem(question="z" * 3000)], TURNS))
-
-
 def test_collection_has_references_real_recoveries_and_attempts(rollouts, environment):
     problems = [problem(f"select avg(quantity) from orders where id > {i}") for i in range(20)]
     config = Collect(references=16, recovery_share=0.5, attempts=2, temperature=1, max_turns=3, max_tokens=60)
