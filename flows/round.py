@@ -14,6 +14,7 @@ from tasks.round import open_round, pin_round, probe_champion, take_inbox, write
 @flow(name="round", version=flow_version("round"))
 def round_flow() -> None:
     settings = load_settings()
+    settings.require_sql()
     number = settings.flywheel.round + 1
     if not layout.round_folder(number).exists():
         paths = [layout.ENVIRONMENTS, layout.PROBLEMS.parent, settings.flywheel.inbox]

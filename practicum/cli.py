@@ -36,11 +36,6 @@ def _in_project() -> Iterator[None]:
         yield
 
 
-def _require_sql() -> None:
-    if not load_settings().only_sql:
-        raise PracticumError("The flywheel needs one environment, whose name and kind are sql.")
-
-
 def _plain_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise typer.BadParameter("use up to 64 letters, digits, dots, dashes and underscores")
@@ -245,8 +240,6 @@ def schedule(
     from practicum.tracking.launch import prefect_server
 
     with _in_project():
-        if flywheel:
-            _require_sql()
         job = Job(
             name=_plain_name(name or re.sub(r"[^\w.-]+", "-", Path.cwd().name).strip(".-")[:64]),
             project=(project or Path()).absolute(),
@@ -274,7 +267,7 @@ def flywheel(rounds: Annotated[int, Option(min=1, help="New rounds to run.")] = 
     from practicum.tracking.launch import launch
 
     with _in_project():
-        _require_sql()
+        load_settings().require_sql()
         launch(flywheel_flow, rounds=rounds)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from practicum.errors import PracticumError
 from practicum.files import replacing
 from practicum.sections import Address, Section, editable_yaml, load_yaml
 
@@ -345,6 +346,10 @@ class Settings(Section):
     @property
     def only_sql(self) -> bool:
         return {name: entry.kind for name, entry in self.environments.items()} == {"sql": "sql"}
+
+    def require_sql(self) -> None:
+        if not self.only_sql:
+            raise PracticumError("The flywheel needs one environment, whose name and kind are sql.")
 
     @model_validator(mode="after")
     def _names_fit(self) -> Self:
