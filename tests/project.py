@@ -43,7 +43,9 @@ class Project:
         """Without a model, it is a folder that already holds a project."""
         self.folder = folder
         inherited = {
-            key: value for key, value in os.environ.items() if not key.startswith(("PREFECT_", "MLFLOW_", "DVC_"))
+            key: value
+            for key, value in os.environ.items()
+            if not key.startswith(("PREFECT_", "MLFLOW_", "DVC_", "GLOO_"))
         }
         self.env = inherited | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
