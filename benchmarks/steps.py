@@ -1,5 +1,6 @@
 """One RL step that trains on every episode: ours, and that of TRL's GRPOTrainer."""
 
+import json
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -91,6 +92,8 @@ class TrlSettings:
         from datasets import Dataset
         from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback
 
+        from practicum.environments.sql.environment import TOOLS
+
         marks: list[float] = []
 
         class Stopwatch(TrainerCallback):
@@ -99,10 +102,16 @@ class TrlSettings:
 
             on_step_end = on_step_begin
 
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        # TRL describes each argument, for which the template would leave the short form that the model knows.
+        same_tools = (
+            f"{{%- set tools = {json.dumps(TOOLS)} if tools and tools[0].function.name == 'sql' else tools -%}}"
+        )
+        tokenizer.chat_template = same_tools + tokenizer.chat_template
         trainer = trainer_class(
             AutoModelForCausalLM.from_pretrained(folder, attn_implementation=self.attention, dtype=torch.float32),
             train_dataset=Dataset.from_list(rows),
-            processing_class=AutoTokenizer.from_pretrained(folder),
+            processing_class=tokenizer,
             callbacks=[Stopwatch()],
             **options,
         )
