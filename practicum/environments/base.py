@@ -198,8 +198,6 @@ class Generated(Environment):
 
 
 def needs_data(data: Data, what: str) -> None:
-    if not data.path.exists():
-        raise PracticumError(f"data.path is {data.path}, which does not exist. Correct it in params.yaml.")
     if not has_data(data):
         raise PracticumError(f"{data.path} is empty, and this environment needs {what}. Set data.path, or --data.")
 
